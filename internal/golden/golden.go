@@ -1,0 +1,26 @@
+// Package golden compares test results with recorded files.
+package golden
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// Assert compares got with the file at path. With UPDATE_GOLDEN set it records a file that differs,
+// and fails, so that recording cannot be left on unnoticed.
+func Assert(t testing.TB, path string, got []byte) {
+	t.Helper()
+	want, err := os.ReadFile(path)
+	if os.Getenv("UPDATE_GOLDEN") != "" && string(want) != string(got) {
+		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		require.NoError(t, os.WriteFile(path, got, 0o644))
+		t.Errorf("recorded %s; run again without UPDATE_GOLDEN", path)
+		return
+	}
+	require.NoError(t, err, "record it with UPDATE_GOLDEN=1")
+	assert.Equal(t, string(want), string(got), "%s is stale; record it with UPDATE_GOLDEN=1", path)
+}
