@@ -1,0 +1,162 @@
+package cloud
+
+import (
+	"slices"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
+)
+
+const maxBalancers = 20
+
+// networkOf returns the network that a balancer is attached to, or zero.
+func networkOf(b *schema.LoadBalancer) int64 {
+	if len(b.PrivateNet) == 0 {
+		return 0
+	}
+	return b.PrivateNet[0].Network
+}
+
+func errBalancerNotAttached() error {
+	return unprocessable("load_balancer_not_attached_to_network", "the load balancer is not attached to the network")
+}
+
+func (c *Cloud) routeBalancers(routes router) {
+	c.balancers = table[schema.LoadBalancer]{
+		kind: "load_balancer", view: c.viewBalancer, head: func(b *schema.LoadBalancer) head { return head{b.ID, &b.Name, &b.Labels} },
+	}
+	t := &c.balancers
+	t.route(routes)
+	routes["POST /load_balancers"] = with(c.createBalancer)
+	routes["DELETE /load_balancers/{id}"] = on(t, func(r *request, b *schema.LoadBalancer, _ nothing) (reply, error) {
+		if err := firstError(unprotected("load balancer", b.Protection.Delete), c.idle(t.ref(b))); err != nil {
+			return nil, err
+		}
+		return reply{"action": c.start(r, job{command: "delete_load_balancer", on: t.ref(b), done: func() { t.remove(b) }})}, nil
+	})
+	act(c, routes, t, "add_service", addService)
+	act(c, routes, t, "update_service", updateService)
+	act(c, routes, t, "delete_service", deleteService)
+	act(c, routes, t, "add_target", c.addTarget)
+	act(c, routes, t, "remove_target", removeTarget)
+	act(c, routes, t, "change_algorithm", changeAlgorithm)
+	act(c, routes, t, "change_type", c.changeBalancerType)
+	act(c, routes, t, "change_dns_ptr", changeBalancerPtr)
+	act(c, routes, t, "attach_to_network", c.attachBalancer)
+	act(c, routes, t, "detach_from_network", func(b *schema.LoadBalancer, body schema.LoadBalancerActionDetachFromNetworkRequest) error {
+		if networkOf(b) != body.Network {
+			return errBalancerNotAttached()
+		}
+		b.PrivateNet = b.PrivateNet[:0]
+		return nil
+	})
+	act(c, routes, t, "enable_public_interface", func(b *schema.LoadBalancer, _ nothing) error { b.PublicNet.Enabled = true; return nil })
+	act(c, routes, t, "disable_public_interface", disablePublicInterface)
+	protectable(c, routes, t, func(b *schema.LoadBalancer) *bool { return &b.Protection.Delete })
+}
+
+func (c *Cloud) balancerLocation(body schema.LoadBalancerCreateRequest) (*schema.Location, error) {
+	if (body.Location == nil) == (body.NetworkZone == nil) {
+		return nil, invalid("location", "give either location or network_zone")
+	}
+	if body.Location != nil {
+		return c.locations.named("location", *body.Location)
+	}
+	if location := c.locationIn(*body.NetworkZone); location != nil {
+		return location, nil
+	}
+	return nil, invalid("network_zone", "unknown network zone %q", *body.NetworkZone)
+}
+
+func (c *Cloud) createBalancer(r *request, body schema.LoadBalancerCreateRequest) (reply, error) {
+	kind, errType := c.balancerTypes.pick("load_balancer_type", body.LoadBalancerType)
+	location, err := c.balancerLocation(body)
+	switch err = firstError(c.balancers.checkHead(nil, body.Name, body.Labels), errType, err); {
+	case err != nil:
+		return nil, err
+	case body.PublicNet != nil:
+		return nil, invalid("public_net", "the sandbox has no primary IPs")
+	case len(c.balancers.rows) >= maxBalancers:
+		return nil, overLimit("load_balancers", maxBalancers)
+	}
+	ipv4, ipv6 := c.newAddresses()
+	b := &schema.LoadBalancer{
+		ID: c.newID(), Name: body.Name, Labels: labelsOf(body.Labels), Created: now(), Location: *location, LoadBalancerType: *kind,
+		PublicNet: schema.LoadBalancerPublicNet{
+			Enabled: true,
+			IPv4:    schema.LoadBalancerPublicNetIPv4{ID: c.newID(), IP: ipv4.String(), DNSPtr: defaultPtr(ipv4.String())},
+			IPv6:    schema.LoadBalancerPublicNetIPv6{ID: c.newID(), IP: ipv6.Next().String(), DNSPtr: defaultPtr(ipv6.Next().String())},
+		},
+		PrivateNet: []schema.LoadBalancerPrivateNet{}, Services: []schema.LoadBalancerService{},
+		Algorithm: schema.LoadBalancerAlgorithm{Type: "round_robin"}, IncludedTraffic: includedTraffic,
+	}
+	if body.Algorithm != nil {
+		err = changeAlgorithm(b, schema.LoadBalancerAlgorithm(*body.Algorithm))
+	}
+	if body.Network != nil {
+		err = firstError(err, c.attachBalancer(b, schema.LoadBalancerActionAttachToNetworkRequest{Network: *body.Network}))
+	}
+	for _, service := range body.Services {
+		err = firstError(err, addService(b, convert[schema.LoadBalancerActionAddServiceRequest](service)))
+	}
+	for _, target := range body.Targets {
+		err = firstError(err, c.addTarget(b, convert[schema.LoadBalancerActionAddTargetRequest](target)))
+	}
+	if !or(body.PublicInterface, true) {
+		err = firstError(err, disablePublicInterface(b, nothing{}))
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.balancers.rows = append(c.balancers.rows, b)
+	action := c.start(r, job{
+		command: "create_load_balancer", on: c.balancers.ref(b), delay: c.config.Latency.BalancerCreate,
+		undo: func() { c.balancers.remove(b) },
+	})
+	return reply{"load_balancer": c.viewBalancer(b), "action": action}, nil
+}
+
+func changeAlgorithm(b *schema.LoadBalancer, body schema.LoadBalancerAlgorithm) error {
+	err := oneOf("algorithm", body.Type, "round_robin", "least_connections")
+	if err == nil {
+		b.Algorithm = body
+	}
+	return err
+}
+
+func (c *Cloud) changeBalancerType(b *schema.LoadBalancer, body schema.LoadBalancerActionChangeTypeRequest) error {
+	kind, err := c.balancerTypes.pick("load_balancer_type", body.LoadBalancerType)
+	if err != nil {
+		return err
+	}
+	if len(b.Services) > kind.MaxServices || c.countTargets(b, b.Targets) > kind.MaxTargets {
+		return unprocessable("invalid_load_balancer_type", "the services and targets do not fit %s", kind.Name)
+	}
+	b.LoadBalancerType = *kind
+	return nil
+}
+
+func (c *Cloud) attachBalancer(b *schema.LoadBalancer, body schema.LoadBalancerActionAttachToNetworkRequest) error {
+	n, err := c.networks.get(body.Network)
+	if err != nil {
+		return err
+	}
+	if networkOf(b) != 0 {
+		return unprocessable("load_balancer_already_attached", "the load balancer is already attached to a network")
+	}
+	ip, err := c.allocate(n, b.Location.NetworkZone, or(body.IP, ""), or(body.IPRange, ""))
+	if err == nil {
+		b.PrivateNet = append(b.PrivateNet, schema.LoadBalancerPrivateNet{Network: n.ID, IP: ip})
+	}
+	return err
+}
+
+func disablePublicInterface(b *schema.LoadBalancer, _ nothing) error {
+	switch {
+	case networkOf(b) == 0:
+		return errBalancerNotAttached()
+	case slices.ContainsFunc(b.Targets, func(t schema.LoadBalancerTarget) bool { return !t.UsePrivateIP }):
+		return unprocessable("targets_without_use_private_ip", "the load balancer has targets that use their public address")
+	}
+	b.PublicNet.Enabled = false
+	return nil
+}
