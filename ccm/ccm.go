@@ -1,0 +1,153 @@
+// Package ccm installs Hetzner's cloud controller manager, which gives Nodes their addresses,
+// routes their pod ranges, and makes a load balancer for each Service of that type.
+package ccm
+
+import (
+	"errors"
+	"net/netip"
+	"strconv"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/hk8s/hk8s/internal/config"
+	"github.com/hk8s/hk8s/internal/helm"
+	"github.com/hk8s/hk8s/internal/hetzner"
+	"github.com/hk8s/hk8s/spec"
+)
+
+// secretName is where the chart looks for the token and the network.
+const secretName = "hcloud"
+
+// Spec is the stack file's hk8s:ccm.
+type Spec struct {
+	spec.Chart
+}
+
+// Args are the Spec and what the controller needs to know of its cluster.
+type Args struct {
+	Spec
+	// Provider reaches the cluster. It is required.
+	Provider pulumi.ProviderResource
+	// Kubeconfig is the provider's. With it, the release recovers by itself from a run that was killed.
+	Kubeconfig pulumi.StringInput
+	// Token is a read-write Hetzner API token. It is required.
+	Token pulumi.StringInput
+	// NetworkID is the nodes' Hetzner network. It is required.
+	NetworkID pulumi.IntInput
+	// PodCIDR is the cluster's pod range.
+	PodCIDR string
+	// BalancerSubnet is the subnet that load balancers attach to. When empty, Hetzner picks one.
+	BalancerSubnet string
+	// Location is where a load balancer goes unless its Service says otherwise.
+	Location string
+	// Routes makes the network route each node's pod range, as native routing needs.
+	Routes bool
+	// APIHost and APIPort are where every node reaches the API server without a Service.
+	// Without them the controller starts only after the CNI.
+	APIHost string
+	APIPort int
+	// ControlPlanes is their number. The controller has a standby when there are several.
+	ControlPlanes int
+	// Pools, when given, let the controller tolerate the control planes' own taints.
+	Pools []spec.Pool
+}
+
+// CCM is the Helm release and its Secret.
+type CCM struct{ pulumi.ResourceState }
+
+// New installs the controller. It waits neither for the CNI nor for its own pods.
+func New(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOption) (*CCM, error) {
+	if err := args.Validate(); err != nil {
+		return nil, err
+	}
+	if args.Provider == nil {
+		return nil, helm.ErrNoProvider
+	}
+	if args.Token == nil || args.NetworkID == nil {
+		return nil, errors.New("the cloud controller manager needs Args.Token and Args.NetworkID")
+	}
+
+	c := &CCM{}
+	if err := ctx.RegisterComponentResource("hk8s:ccm:CCM", name, c, opts...); err != nil {
+		return nil, err
+	}
+	scope := helm.Scope{Context: ctx, Name: name, Parent: c, Provider: args.Provider, Kubeconfig: args.Kubeconfig}
+	secret, err := scope.Apply(helm.NewSecret(secretName, helm.Values{
+		"token":   args.Token,
+		"network": args.NetworkID.ToIntOutput().ApplyT(strconv.Itoa),
+	}))
+	if err != nil {
+		return nil, err
+	}
+	release := args.release()
+	release.Values["podAnnotations"] = helm.RollOn(args.Token, args.NetworkID)
+	if _, err := scope.Install(release, secret); err != nil {
+		return nil, err
+	}
+	return c, ctx.RegisterResourceOutputs(c, pulumi.Map{})
+}
+
+// Validate reports every fault in the plain fields.
+func (a Args) Validate() error {
+	var f config.Faults
+	if _, err := netip.ParsePrefix(a.PodCIDR); err != nil {
+		f.Add("ccm.Args.PodCIDR", "must be the cluster's pod range, such as 10.0.128.0/17")
+	}
+	if _, err := netip.ParsePrefix(a.BalancerSubnet); err != nil && a.BalancerSubnet != "" {
+		f.Add("ccm.Args.BalancerSubnet", "%q is not a range such as 10.0.64.0/24", a.BalancerSubnet)
+	}
+	f.OneOf("ccm.Args.Location", a.Location, hetzner.Locations())
+	if a.APIHost != "" {
+		f.Range("ccm.Args.APIPort", a.APIPort, 1, 65535)
+	}
+	a.release().Check(&f, "ccm")
+	return f.Err()
+}
+
+func (a Args) release() helm.Release {
+	return helm.Release{
+		Chart:         "hcloud-cloud-controller-manager",
+		Namespace:     helm.SystemNamespace,
+		Repository:    "https://charts.hetzner.cloud",
+		Version:       "1.35.0",
+		Minimum:       "1.30.1",
+		MinimumReason: "it crashes on today's Hetzner API",
+		Values: helm.Values{
+			"networking":            helm.Values{"enabled": true, "clusterCIDR": a.PodCIDR},
+			"env":                   a.env(),
+			"replicaCount":          min(max(a.ControlPlanes, 1), 2),
+			"affinity":              helm.PreferControlPlanes(),
+			"additionalTolerations": append(helm.BootstrapTolerations(a.Pools), helm.Tolerate("node.cilium.io/agent-not-ready")...),
+			// The pod holds a host port, and a lone replica elects no leader, so the old one goes first.
+			"strategy": helm.Values{"type": "RollingUpdate", "rollingUpdate": helm.Values{"maxSurge": 0, "maxUnavailable": 1}},
+		},
+		Locks: []helm.Lock{
+			helm.Locked("the nodes talk over the private network", "networking", "enabled"),
+			helm.Locked("set network.podCidr, which the nodes and Cilium follow too", "networking", "clusterCIDR"),
+			helm.Locked("set network.podCidr, which the nodes and Cilium follow too", "args", "cluster-cidr"),
+			helm.Locked("routes are on exactly when cilium.routing is native", "env", "HCLOUD_NETWORK_ROUTES_ENABLED"),
+			helm.Locked("routes are on exactly when cilium.routing is native", "args", "configure-cloud-routes"),
+			helm.Locked("it excludes the default location, which is the cluster's", "env", "HCLOUD_LOAD_BALANCERS_NETWORK_ZONE"),
+		},
+		User: a.Chart,
+	}
+}
+
+func (a Args) env() helm.Values {
+	env := helm.Values{}
+	set := func(name, value string) {
+		if value != "" {
+			env[name] = helm.Values{"value": value}
+		}
+	}
+	set("HCLOUD_NETWORK_ROUTES_ENABLED", strconv.FormatBool(a.Routes))
+	set("HCLOUD_LOAD_BALANCERS_LOCATION", a.Location)
+	set("HCLOUD_LOAD_BALANCERS_PRIVATE_SUBNET_IP_RANGE", a.BalancerSubnet)
+	set("HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP", "true")
+	set("HCLOUD_LOAD_BALANCERS_DISABLE_PRIVATE_INGRESS", "true")
+	if a.APIHost != "" {
+		set("KUBERNETES_SERVICE_HOST", a.APIHost)
+		set("KUBERNETES_SERVICE_PORT", strconv.Itoa(a.APIPort))
+	}
+	return env
+}

@@ -1,0 +1,79 @@
+package cilium
+
+import (
+	"context"
+
+	"github.com/blang/semver/v4"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/hk8s/hk8s/internal/config"
+	"github.com/hk8s/hk8s/internal/helm"
+	"github.com/hk8s/hk8s/internal/step"
+)
+
+// dataplane is what running pods depend on.
+type dataplane struct {
+	Enabled    bool           `json:"enabled"`
+	Version    semver.Version `json:"version"`
+	Routing    Routing        `json:"routing"`
+	Encryption Encryption     `json:"encryption"`
+	Datapath   Datapath       `json:"datapath"`
+	MTU        int            `json:"mtu"`
+}
+
+func (a Args) dataplane() dataplane {
+	return dataplane{a.IsEnabled(), a.release().Semver(), a.Routing, a.Encryption, a.Datapath, a.MTU}
+}
+
+func newGuard(scope helm.Scope, a Args) (pulumi.Resource, error) {
+	return step.New(scope.Context, scope.Parent, scope.Name+"-dataplane", step.Step[dataplane]{
+		Want: a.dataplane(),
+		Check: func(_ context.Context, change step.Change[dataplane]) error {
+			if change.Old == nil {
+				return nil
+			}
+			warnings, err := judge(*change.Old, change.New, a.AllowDisruption)
+			scope.Warn(warnings...)
+			return err
+		},
+	})
+}
+
+// judge says what a change does to running pods, and refuses the worst unless that is allowed.
+func judge(old, next dataplane, allowed bool) (warnings []string, err error) {
+	var f config.Faults
+	warn := func(path, effect string) { warnings = append(warnings, path+": "+effect+".") }
+	refuse := func(path, effect string) {
+		if allowed {
+			warn(path, effect)
+		} else {
+			f.Add(path, "%s; set cilium.allowDisruption to go ahead", effect)
+		}
+	}
+	if !old.Enabled {
+		return nil, nil
+	}
+	if !next.Enabled {
+		refuse("cilium.enabled", "uninstalling Cilium leaves pods and Services without a network until another CNI runs and every pod is recreated")
+		return warnings, f.Err()
+	}
+
+	if old.Datapath != next.Datapath {
+		refuse("cilium.datapath", "running pods cannot move from "+string(old.Datapath)+" to "+string(next.Datapath)+
+			", so each node's pods are cut off until that node is rebooted")
+	}
+	if distance := int(next.Version.Minor) - int(old.Version.Minor); distance > 1 || distance < -1 {
+		refuse("cilium.version", "Cilium supports only moves to the next or the previous minor version, which "+
+			old.Version.String()+" to "+next.Version.String()+" is not")
+	}
+	if old.Routing != next.Routing {
+		warn("cilium.routing", "pods on different nodes cannot reach each other until both agents have restarted; recreate the pods afterwards, as their MTU changes")
+	}
+	if old.Encryption != next.Encryption {
+		warn("cilium.encryption", "traffic between nodes may be dropped until every agent has restarted; recreate the pods afterwards, as their MTU changes")
+	}
+	if old.MTU != next.MTU {
+		warn("cilium.mtu", "running pods may keep the old MTU until they are recreated")
+	}
+	return warnings, f.Err()
+}

@@ -1,0 +1,138 @@
+package cilium
+
+import (
+	"slices"
+
+	"github.com/hk8s/hk8s/internal/helm"
+	"github.com/hk8s/hk8s/spec"
+)
+
+func (a Args) release() helm.Release {
+	layers := []helm.Values{a.networkValues(), a.workloadValues(), a.hubbleValues()}
+	if a.Distribution == spec.Talos {
+		layers = append(layers, talosValues())
+	}
+	if a.ServiceMonitors {
+		layers = append(layers, a.monitorValues())
+	}
+	return helm.Release{
+		Chart:         "cilium",
+		Namespace:     helm.SystemNamespace,
+		Repository:    "https://helm.cilium.io",
+		Version:       "1.20.2",
+		Minimum:       "1.19.0",
+		MinimumReason: "hk8s writes values for 1.19 and later",
+		Values:        helm.Merge(slices.Concat(layers, a.Extra)...),
+		Locks:         a.locks(),
+		User:          a.Chart,
+	}
+}
+
+func (a Args) networkValues() helm.Values {
+	values := helm.Values{
+		"kubeProxyReplacement": true,
+		"k8sServiceHost":       a.APIHost,
+		"k8sServicePort":       a.APIPort,
+		"ipam":                 helm.Values{"mode": "kubernetes"},
+		"k8s":                  helm.Values{"requireIPv4PodCIDR": true},
+		"routingMode":          string(a.Routing),
+		// Detection would find the public link's 1500.
+		"MTU":          a.MTU,
+		"bpf":          helm.Values{"masquerade": a.Masquerade == BPF, "datapathMode": string(a.Datapath)},
+		"loadBalancer": helm.Values{"acceleration": string(a.XDP)},
+		"encryption":   helm.Values{"enabled": a.Encryption == WireGuard, "type": string(WireGuard)},
+	}
+	if a.NativeRouting() {
+		values["ipv4NativeRoutingCIDR"] = a.NativeRoutingCIDR
+	} else {
+		values["tunnelProtocol"] = "vxlan"
+	}
+	return values
+}
+
+func (a Args) workloadValues() helm.Values {
+	return helm.Values{
+		"rollOutCiliumPods": true,
+		"envoy":             helm.Values{"rollOutPods": true},
+		"operator": helm.Values{
+			"rollOutPods": true,
+			"replicas":    min(max(a.ControlPlanes, 1), 2),
+			"tolerations": helm.BootstrapTolerations(a.Pools),
+		},
+	}
+}
+
+func (a Args) hubbleValues() helm.Values {
+	if !a.Hubble.Enabled {
+		return helm.Values{"hubble": helm.Values{"enabled": false}}
+	}
+	return helm.Values{"hubble": helm.Values{
+		"enabled": true,
+		"relay":   helm.Values{"enabled": a.Hubble.Relay, "rollOutPods": true},
+		"ui":      helm.Values{"enabled": a.Hubble.UI, "rollOutPods": true},
+		// The chart's own certificates expire after a year, and nothing renews them.
+		"tls": helm.Values{"auto": helm.Values{"method": "cronJob"}},
+	}}
+}
+
+func (a Args) monitorValues() helm.Values {
+	monitored := helm.Values{"enabled": true, "serviceMonitor": helm.Values{"enabled": true}}
+	values := helm.Values{
+		"prometheus": helm.Merge(monitored, helm.Values{"serviceMonitor": helm.Values{"trustCRDsExist": true}}),
+		"operator":   helm.Values{"prometheus": monitored},
+		"envoy":      helm.Values{"prometheus": monitored},
+	}
+	if a.Hubble.Enabled {
+		values["hubble"] = helm.Values{"metrics": helm.Values{
+			"enabled":        []any{"dns", "drop", "tcp", "flow", "icmp"},
+			"serviceMonitor": helm.Values{"enabled": true},
+		}}
+	}
+	return values
+}
+
+// talosValues leave out what Talos forbids: mounting cgroups, and loading kernel modules.
+func talosValues() helm.Values {
+	return helm.Values{
+		"cgroup": helm.Values{"autoMount": helm.Values{"enabled": false}, "hostRoot": "/sys/fs/cgroup"},
+		"securityContext": helm.Values{"capabilities": helm.Values{
+			"ciliumAgent": []any{
+				"CHOWN", "KILL", "NET_ADMIN", "NET_RAW", "IPC_LOCK", "SYS_ADMIN", "SYS_RESOURCE",
+				"DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID",
+			},
+			"cleanCiliumState": []any{"NET_ADMIN", "SYS_ADMIN", "SYS_RESOURCE"},
+		}},
+	}
+}
+
+func (a Args) locks() []helm.Lock {
+	locks := []helm.Lock{
+		helm.Locked("set cilium.routing, which the cloud controller manager's routes follow", "routingMode"),
+		helm.Locked("it is the network's range", "ipv4NativeRoutingCIDR"),
+		helm.Locked("pods must get the ranges that Kubernetes gives their nodes, which are the ones routed; set network.podCidr", "ipam", "mode"),
+		helm.Locked("Hetzner's networks route everything through their gateway", "autoDirectNodeRoutes"),
+		helm.Locked("set cilium.mtu", "MTU"),
+		helm.Locked("set cilium.datapath", "bpf", "datapathMode"),
+		helm.Locked("set cilium.xdp", "loadBalancer", "acceleration"),
+	}
+	if a.Distribution != "" {
+		locks = append(locks, helm.Locked("the nodes run no kube-proxy", "kubeProxyReplacement"))
+	}
+	extra := helm.Merge(a.Extra...)
+	if helm.Get(extra, "ingressController", "enabled") != true {
+		return locks
+	}
+	const ports = "the load balancers send to these ports, on a Service of the type that ingress.loadBalancers decides"
+	locks = append(locks,
+		helm.Locked("set ingress.provider", "ingressController", "enabled"),
+		helm.Locked("set ingress.proxyProtocol, which the load balancers follow too", "ingressController", "enableProxyProtocol"),
+		helm.Locked("the load balancers reach only the shared Service", "ingressController", "loadbalancerMode"),
+		helm.Locked(ports, "ingressController", "hostNetwork", "enabled"),
+		helm.Locked(ports, "ingressController", "service", "type"),
+		helm.Locked(ports, "ingressController", "service", "insecureNodePort"),
+		helm.Locked(ports, "ingressController", "service", "secureNodePort"),
+		helm.Locked("Cilium's ingress fails its health checks under Local; set localTraffic on a load balancer pool",
+			"ingressController", "service", "externalTrafficPolicy"),
+	)
+	return append(locks, helm.BalancerLocks(extra, "ingressController", "service", "annotations")...)
+}

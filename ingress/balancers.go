@@ -1,0 +1,135 @@
+package ingress
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/hk8s/hk8s/internal/config"
+	"github.com/hk8s/hk8s/spec"
+)
+
+// LoadBalancerArgs are the controller's Args, of which only the plain fields count, and what
+// Hetzner's side needs.
+type LoadBalancerArgs struct {
+	Args
+	// SubnetID is the id of the NetworkSubnet that the balancers attach to. Pools require it.
+	SubnetID pulumi.StringInput
+	// DeleteProtection protects the pools' balancers, and refuses any change that loses an address.
+	DeleteProtection bool
+}
+
+// LoadBalancers is the Hetzner side of the ingress.
+type LoadBalancers struct {
+	pulumi.ResourceState
+	// Pools are the load balancer pools, by name.
+	Pools map[string]*LoadBalancerPool
+	// Addresses has a map for each balancer, with its name, location and nodePorts. A pool's has
+	// pool, privateIP, and unless it is private, ipv4 and ipv6. Only the cluster knows the addresses
+	// of the cloud controller manager's balancer, so that has service, the Service to ask.
+	Addresses pulumi.ArrayOutput
+}
+
+// NewLoadBalancers declares the load balancer pools. Call it also when there are none, so that a
+// change that loses an address is reported. Make it depend on the controller, so that traffic
+// moves to a new one only when that is up, and do not give it the cluster's DeletedWith option.
+func NewLoadBalancers(ctx *pulumi.Context, name string, args LoadBalancerArgs, opts ...pulumi.ResourceOption) (*LoadBalancers, error) {
+	if err := args.Validate(); err != nil {
+		return nil, err
+	}
+	if args.pooled() && args.SubnetID == nil {
+		return nil, errors.New("load balancer pools need LoadBalancerArgs.SubnetID")
+	}
+
+	c := &LoadBalancers{Pools: map[string]*LoadBalancerPool{}}
+	if err := ctx.RegisterComponentResource("hk8s:ingress:LoadBalancers", name, c, opts...); err != nil {
+		return nil, err
+	}
+	guard, err := newGuard(ctx, c, name, args)
+	if err != nil {
+		return nil, err
+	}
+	addresses := pulumi.Array{}
+	for _, p := range args.pools() {
+		pool, err := newPool(ctx, name+"-"+p.name, args, p, pulumi.Parent(c), pulumi.DependsOn([]pulumi.Resource{guard}))
+		if err != nil {
+			return nil, err
+		}
+		c.Pools[p.name] = pool
+		addresses = append(addresses, pool.addresses...)
+	}
+	if args.hasServiceBalancer() {
+		address := args.address(args.serviceBalancerName(), args.Service.withDefaults(args.Location))
+		address["service"] = pulumi.String(args.service())
+		addresses = append(addresses, address)
+	}
+	c.Addresses = addresses.ToArrayOutput()
+	return c, ctx.RegisterResourceOutputs(c, pulumi.Map{"addresses": c.Addresses})
+}
+
+func (a Args) address(name string, b BalancerSpec) pulumi.Map {
+	address := pulumi.Map{
+		"name":          pulumi.String(name),
+		"location":      pulumi.String(b.Location),
+		"proxyProtocol": pulumi.Bool(a.ProxyProtocol),
+		"nodePorts":     pulumi.IntMap{"http": pulumi.Int(a.ports().HTTP), "https": pulumi.Int(a.ports().HTTPS)},
+	}
+	if a.Hostname != "" {
+		address["hostname"] = pulumi.String(a.Hostname)
+	}
+	return address
+}
+
+// Balancers lists the load balancers that the ingress leads to, whoever makes them.
+func (a Args) Balancers() []spec.Balancer {
+	var balancers []spec.Balancer
+	add := func(name, key string, b BalancerSpec, targets []spec.Pool) {
+		balancer := spec.Balancer{Name: name, Key: key, Type: b.Type, Location: b.Location}
+		for _, target := range targets {
+			balancer.Targets += target.Max
+		}
+		balancers = append(balancers, balancer)
+	}
+	for _, p := range a.pools() {
+		// The count may not have been validated yet.
+		for i := range min(p.count(), maxBalancers) {
+			add(a.balancerName(p.name, i+1), p.path(), p.BalancerSpec, p.targets)
+		}
+	}
+	if a.hasServiceBalancer() {
+		add(a.serviceBalancerName(), "ingress.service", a.Service.withDefaults(a.Location), a.targets(PoolSpec{}))
+	}
+	return balancers
+}
+
+// poolPlan is a pool with its defaults, and the node pools that it targets.
+type poolPlan struct {
+	PoolSpec
+	name    string
+	targets []spec.Pool
+}
+
+func (p poolPlan) path() string { return config.Key("ingress.loadBalancers", p.name) }
+
+func (a Args) pools() []poolPlan {
+	var plans []poolPlan
+	for _, name := range slices.Sorted(maps.Keys(a.LoadBalancers)) {
+		p := a.LoadBalancers[name]
+		p.BalancerSpec = p.withDefaults(a.Location)
+		plans = append(plans, poolPlan{p, name, a.targets(p)})
+	}
+	return plans
+}
+
+func (a Args) targets(p PoolSpec) []spec.Pool {
+	return slices.DeleteFunc(slices.Clone(a.Pools), func(nodes spec.Pool) bool {
+		return !nodes.Schedulable || p.LocalTraffic && nodes.Location != p.Location
+	})
+}
+
+func (a Args) balancerName(pool string, number int) string {
+	return fmt.Sprintf("%s-ingress-%s-%d", a.Cluster, pool, number)
+}

@@ -1,0 +1,132 @@
+package ingress
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/hk8s/hk8s/internal/config"
+	"github.com/hk8s/hk8s/internal/step"
+)
+
+// exposure is how the outside reaches the cluster.
+type exposure struct {
+	Controller    Controller          `json:"provider"`
+	ProxyProtocol bool                `json:"proxyProtocol"`
+	Protected     bool                `json:"deleteProtection"`
+	Balancers     map[string]frontend `json:"balancers,omitempty"`
+}
+
+// frontend is what decides a balancer's address. Pool is empty for the cloud controller manager's.
+type frontend struct {
+	Pool     string `json:"pool,omitempty"`
+	Location string `json:"location"`
+	Private  bool   `json:"private,omitempty"`
+}
+
+func (a LoadBalancerArgs) exposure() exposure {
+	e := exposure{a.controller(), a.ProxyProtocol, a.DeleteProtection, map[string]frontend{}}
+	for _, p := range a.pools() {
+		for i := range p.count() {
+			e.Balancers[a.balancerName(p.name, i+1)] = frontend{p.name, p.Location, p.Private}
+		}
+	}
+	if a.hasServiceBalancer() {
+		b := a.Service.withDefaults(a.Location)
+		e.Balancers[a.serviceBalancerName()] = frontend{"", b.Location, b.Private}
+	}
+	return e
+}
+
+func (e exposure) hasPool(match func(pool string) bool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(e.Balancers)), func(b frontend) bool { return b.Pool != "" && match(b.Pool) })
+}
+
+func (e exposure) pooled() bool { return e.hasPool(func(string) bool { return true }) }
+
+func newGuard(ctx *pulumi.Context, parent pulumi.Resource, name string, args LoadBalancerArgs) (pulumi.Resource, error) {
+	return step.New(ctx, parent, name+"-addresses", step.Step[exposure]{
+		Want: args.exposure(),
+		Check: func(_ context.Context, change step.Change[exposure]) error {
+			if change.Old == nil {
+				return nil
+			}
+			warnings, err := judge(*change.Old, change.New)
+			for _, warning := range warnings {
+				change.Log.Warn("%s", warning)
+			}
+			return err
+		},
+	})
+}
+
+// judge says what a change does to the addresses and their traffic, and refuses to lose a protected one.
+func judge(old, next exposure) (warnings []string, err error) {
+	var f config.Faults
+	kept := false
+	for _, name := range slices.Sorted(maps.Keys(old.Balancers)) {
+		before := old.Balancers[name]
+		after, stays := next.Balancers[name]
+		if stays && before.Pool == "" && before.Location != after.Location {
+			f.Add("ingress.service.location", "the cloud controller manager cannot move %s from %s to %s; "+
+				"set it back, or use ingress.loadBalancers, which gives a new address", name, before.Location, after.Location)
+			continue
+		}
+		path, loss := addressLoss(name, before, next)
+		switch {
+		case loss == "":
+			kept = true
+		case next.Protected:
+			f.Add(path, "%s; to go ahead, turn cluster.deleteProtection off in an update of its own first", loss)
+		case old.Protected && before.Pool != "" && (!stays || before.Location != after.Location):
+			f.Add(path, "%s; its protection is lifted only by an update that keeps it, so turn cluster.deleteProtection off in one of its own first", loss)
+		default:
+			warnings = append(warnings, fmt.Sprintf("%s: %s. Update the DNS records that point there.", path, loss))
+		}
+	}
+	if kept && old.Controller != next.Controller {
+		warnings = append(warnings, controllerChange(old.Controller, next.Controller))
+	} else if kept && old.ProxyProtocol != next.ProxyProtocol {
+		warnings = append(warnings, "ingress.proxyProtocol: the addresses stay, but requests fail until both the controller and the load balancers have switched.")
+	}
+	return warnings, f.Err()
+}
+
+// addressLoss says which key loses a balancer's public address and how, or nothing.
+func addressLoss(name string, before frontend, next exposure) (path, loss string) {
+	path = "ingress.service"
+	if before.Pool != "" {
+		path = config.Key("ingress.loadBalancers", before.Pool)
+	}
+	deleted := "this deletes load balancer " + name + ", and its address is lost"
+	after, stays := next.Balancers[name]
+	switch {
+	case stays && before.Location != after.Location:
+		return path + ".location", fmt.Sprintf("%s, to make a new one in %s", deleted, after.Location)
+	case stays && after.Private && !before.Private:
+		return path + ".private", "this turns off the public address of load balancer " + name
+	case stays:
+		return "", ""
+	case before.Pool == "" && next.pooled():
+		return "ingress.loadBalancers", deleted + "; the pools get new ones"
+	case before.Pool == "":
+		return "ingress.provider", deleted + "; only ingress.loadBalancers outlive their controller"
+	case next.hasPool(func(pool string) bool { return pool == before.Pool }):
+		return path + ".count", deleted
+	}
+	return path, deleted
+}
+
+func controllerChange(old, next Controller) string {
+	text := fmt.Sprintf("ingress.provider: the addresses stay, and their traffic moves from %s to %s.", old, next)
+	switch {
+	case next == None:
+		return text + " Nothing answers until your own controller listens on the node ports in ingressAddresses."
+	case old == Cilium:
+		text += " Nothing answers between Cilium's ingress stopping and the new controller starting."
+	}
+	return text + fmt.Sprintf(" Ingress objects need the class %s.", next)
+}

@@ -1,0 +1,100 @@
+// Package ingress brings HTTP traffic into a cluster: New installs an ingress controller, and
+// NewLoadBalancers declares the Hetzner load balancers in front of it.
+package ingress
+
+import (
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/hk8s/hk8s/internal/helm"
+)
+
+// Ingress is the ingress controller.
+type Ingress struct{ pulumi.ResourceState }
+
+// New installs the controller, and waits until it serves. Cilium's is part of Cilium: give
+// CiliumValues to that component, and make this one depend on it.
+func New(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOption) (*Ingress, error) {
+	if err := args.Validate(); err != nil {
+		return nil, err
+	}
+	if args.Provider == nil {
+		return nil, helm.ErrNoProvider
+	}
+
+	c := &Ingress{}
+	if err := ctx.RegisterComponentResource("hk8s:ingress:Ingress", name, c, opts...); err != nil {
+		return nil, err
+	}
+	scope := helm.Scope{Context: ctx, Name: name, Parent: c, Provider: args.Provider, Kubeconfig: args.Kubeconfig}
+	scope.Warn(args.warnings()...)
+	if release, ok := args.release(); ok {
+		if _, err := scope.Install(release); err != nil {
+			return nil, err
+		}
+	}
+	if args.Controller == Cilium {
+		if _, err := scope.ApplyAll(placeholder()); err != nil {
+			return nil, err
+		}
+	}
+	return c, ctx.RegisterResourceOutputs(c, pulumi.Map{})
+}
+
+// release gives the controller's chart, if it has one of its own.
+func (a Args) release() (helm.Release, bool) {
+	switch a.Controller {
+	case Nginx:
+		return a.nginx(), true
+	case Traefik:
+		return a.traefik(), true
+	case Cilium, None:
+	}
+	return helm.Release{}, false
+}
+
+const (
+	portsAdvice = "the load balancers send to these ports, on a Service of the type that ingress.loadBalancers decides"
+	proxyAdvice = "set ingress.proxyProtocol and ingress.trustedProxies, so that the load balancers and the controller agree"
+)
+
+func (a Args) waits() bool { return !a.SkipAwait && helm.HasOpenNode(a.Pools) }
+
+func (a Args) replicas() int { return valueOr(a.Replicas, 2) }
+
+func (a Args) resourceValues() helm.Values {
+	requests := helm.Values{"cpu": "100m", "memory": "128Mi"}
+	for name, limit := range a.Resources.Limits {
+		requests[name] = limit
+	}
+	values := helm.Values{"requests": helm.Merge(requests, helm.Strings(a.Resources.Requests))}
+	if len(a.Resources.Limits) > 0 {
+		values["limits"] = helm.Strings(a.Resources.Limits)
+	}
+	return values
+}
+
+// spread keeps the controller's pods on different nodes where it can.
+func spread(chart string) []any {
+	return []any{helm.Values{
+		"maxSkew":           1,
+		"topologyKey":       "kubernetes.io/hostname",
+		"whenUnsatisfiable": "ScheduleAnyway",
+		"labelSelector":     helm.Values{"matchLabels": helm.Values{"app.kubernetes.io/name": chart}},
+	}}
+}
+
+// proxySources are where a connection with a PROXY header may come from: a load balancer, or the
+// node that passed it on.
+func (a Args) proxySources() []string {
+	return ranges([]string{a.NodeCIDR, a.BalancerSubnet, a.TunnelCIDR})
+}
+
+func ranges(texts []string) []string {
+	var prefixes []string
+	for _, text := range texts {
+		if prefix, err := parseRange(text); err == nil {
+			prefixes = append(prefixes, prefix.Masked().String())
+		}
+	}
+	return prefixes
+}

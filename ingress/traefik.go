@@ -1,0 +1,84 @@
+package ingress
+
+import "github.com/hk8s/hk8s/internal/helm"
+
+func (a Args) traefik() helm.Release {
+	const chart = "traefik"
+	web := a.traefikPort(a.ports().HTTP)
+	if a.redirects() {
+		web["http"] = helm.Values{"redirections": helm.Values{
+			"entryPoint": helm.Values{"to": "websecure", "scheme": "https", "permanent": true},
+		}}
+	}
+	values := helm.Values{
+		"global":                    helm.Values{"checkNewVersion": false},
+		"resources":                 a.resourceValues(),
+		"podDisruptionBudget":       helm.Values{"enabled": true, "maxUnavailable": 1},
+		"topologySpreadConstraints": spread(chart),
+		"ports":                     helm.Values{"web": web, "websecure": a.traefikPort(a.ports().HTTPS)},
+		"service":                   helm.Values{"annotations": a.serviceAnnotations(), "spec": helm.Values{"type": a.serviceType()}},
+	}
+	values = helm.Merge(values, a.traefikScale(), a.traefikProviders())
+
+	locks := append(helm.BalancerLocks(values, "service", "annotations"), helm.Locked(portsAdvice, "service", "spec", "type"))
+	for _, port := range []string{"web", "websecure"} {
+		locks = append(locks,
+			helm.Locked(portsAdvice, "ports", port, "nodePort"),
+			helm.Locked(proxyAdvice, "ports", port, "proxyProtocol", "trustedIPs"),
+			helm.Locked(proxyAdvice, "ports", port, "proxyProtocol", "insecure"),
+		)
+	}
+	return helm.Release{
+		Chart:         chart,
+		Namespace:     chart,
+		Repository:    "https://traefik.github.io/charts",
+		Version:       "41.3.0",
+		Minimum:       "40.0.0",
+		MinimumReason: "it ignores the Service type that hk8s sets",
+		Values:        values,
+		Locks:         locks,
+		Wait:          a.waits(),
+		User:          a.Chart,
+	}
+}
+
+func (a Args) traefikPort(nodePort int) helm.Values {
+	port := helm.Values{"nodePort": nodePort}
+	if a.ProxyProtocol {
+		port["proxyProtocol"] = helm.Values{"trustedIPs": a.proxySources()}
+	}
+	if len(a.TrustedProxies) > 0 {
+		port["forwardedHeaders"] = helm.Values{"trustedIPs": ranges(a.TrustedProxies)}
+	}
+	return port
+}
+
+func (a Args) traefikScale() helm.Values {
+	if a.Autoscale == nil {
+		return helm.Values{"deployment": helm.Values{"replicas": a.replicas()}}
+	}
+	return helm.Values{"autoscaling": helm.Values{
+		"enabled":     true,
+		"minReplicas": a.Autoscale.Min,
+		"maxReplicas": a.Autoscale.Max,
+		"metrics": []any{helm.Values{"type": "Resource", "resource": helm.Values{
+			"name":   "cpu",
+			"target": helm.Values{"type": "Utilization", "averageUtilization": 80},
+		}}},
+	}}
+}
+
+func (a Args) traefikProviders() helm.Values {
+	ingress, gateway := helm.Values{}, helm.Values{"enabled": a.GatewayAPI}
+	if a.Hostname != "" && a.pooled() {
+		ingress["publishedService"] = helm.Values{"enabled": false}
+		ingress["ingressEndpoint"] = helm.Values{"hostname": a.Hostname}
+		gateway["statusAddress"] = helm.Values{"hostname": a.Hostname, "service": helm.Values{"enabled": false}}
+	}
+	values := helm.Values{"providers": helm.Values{"kubernetesIngress": ingress, "kubernetesGateway": gateway}}
+	if a.GatewayAPI {
+		// The chart's Gateway would take routes only from Traefik's own namespace.
+		values["gateway"] = helm.Values{"listeners": helm.Values{"web": helm.Values{"namespacePolicy": helm.Values{"from": "All"}}}}
+	}
+	return values
+}

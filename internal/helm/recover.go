@@ -1,0 +1,95 @@
+package helm
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/internals"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+const recoveryTimeout = 2 * time.Minute
+
+// recoveryHooks clear the Helm records that would block a release. A killed run leaves a pending
+// revision, or a deployed one that Pulumi never heard of, and Helm will not go on from either.
+// Deleting a record leaves the release's objects alone, and the next revision adopts them.
+func (s Scope) recoveryHooks(name string, r Release) (*pulumi.ResourceHookBinding, error) {
+	hook := func(suffix string, installing bool) (*pulumi.ResourceHook, error) {
+		// Components of different types may share a name, but not a chart.
+		return s.Context.RegisterResourceHook(name+suffix, func(*pulumi.ResourceHookArgs) error {
+			ctx, cancel := context.WithTimeout(s.Context.Context(), recoveryTimeout)
+			defer cancel()
+			if err := s.clearRecords(ctx, r, installing); err != nil {
+				return fmt.Errorf("checking the Helm history of %s/%s: %w", r.Namespace, r.Chart, err)
+			}
+			return nil
+		}, nil)
+	}
+	install, installErr := hook("-before-install", true)
+	upgrade, upgradeErr := hook("-before-upgrade", false)
+	return &pulumi.ResourceHookBinding{
+		BeforeCreate: []*pulumi.ResourceHook{install},
+		BeforeUpdate: []*pulumi.ResourceHook{upgrade},
+	}, errors.Join(installErr, upgradeErr)
+}
+
+func (s Scope) clearRecords(ctx context.Context, r Release, installing bool) error {
+	awaited, err := internals.UnsafeAwaitOutput(ctx, s.Kubeconfig.ToStringOutput())
+	if err != nil {
+		return err
+	}
+	kubeconfig, _ := awaited.Value.(string)
+	rest, err := clientcmd.RESTConfigFromKubeConfig([]byte(kubeconfig))
+	if err != nil {
+		return errors.New("the kubeconfig cannot be read") // the parser's message may quote it
+	}
+	client, err := coreclient.NewForConfig(rest)
+	if err != nil {
+		return err
+	}
+	secrets := client.Secrets(r.Namespace)
+	records, err := secrets.List(ctx, metav1.ListOptions{LabelSelector: "owner=helm,name=" + r.Chart})
+	if err != nil {
+		return err
+	}
+	for _, record := range blockingRecords(records.Items, installing) {
+		if err := secrets.Delete(ctx, record, metav1.DeleteOptions{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// blockingRecords names the records to delete. An install starts afresh if the history is hk8s's,
+// and leaves someone else's release of the same name for Helm to refuse.
+func blockingRecords(records []corev1.Secret, installing bool) []string {
+	afresh := installing && slices.ContainsFunc(records, deployedByUs)
+	var names []string
+	for _, record := range records {
+		if afresh || strings.HasPrefix(record.Labels["status"], "pending-") {
+			names = append(names, record.Name)
+		}
+	}
+	return names
+}
+
+func deployedByUs(record corev1.Secret) bool {
+	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(record.Data["release"])))
+	if err != nil {
+		return false
+	}
+	var release struct{ Info struct{ Description string } }
+	return json.NewDecoder(unzipped).Decode(&release) == nil && release.Info.Description == Description
+}

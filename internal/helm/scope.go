@@ -1,0 +1,112 @@
+package helm
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes"
+	"github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes/utilities"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+)
+
+// Description marks the Helm records of hk8s's releases. Helm sets it on a revision once that has
+// deployed; a pending or failed revision has Helm's own text.
+const Description = "Managed by hk8s"
+
+// ReleaseType is the Pulumi type token of a release.
+const ReleaseType = "kubernetes:helm.sh/v3:Release"
+
+const (
+	timeoutSeconds = 600
+	keptRevisions  = 10
+)
+
+// ErrNoProvider refuses to fall back on whichever cluster the caller's kubeconfig points at.
+var ErrNoProvider = errors.New("a Kubernetes provider is required in Args.Provider")
+
+// Scope declares the children of one component in one cluster.
+type Scope struct {
+	Context *pulumi.Context
+	// Name is the component's name, with which each child's starts.
+	Name     string
+	Parent   pulumi.Resource
+	Provider pulumi.ProviderResource
+	// Kubeconfig, when set, lets a release recover from a run that was killed.
+	Kubeconfig pulumi.StringInput
+}
+
+// Warn logs warnings against the component.
+func (s Scope) Warn(warnings ...string) {
+	for _, warning := range warnings {
+		_ = s.Context.Log.Warn(warning, &pulumi.LogArgs{Resource: s.Parent})
+	}
+}
+
+// Install declares a release, to be installed after the given resources.
+func (s Scope) Install(r Release, after ...pulumi.Resource) (pulumi.Resource, error) {
+	var values any = r.Merged()
+	if r.User.Sensitive && len(r.User.Values) > 0 {
+		values = pulumi.ToSecret(values)
+	}
+	inputs := Values{
+		"name":            r.Chart,
+		"namespace":       r.Namespace,
+		"createNamespace": r.Namespace != SystemNamespace,
+		"version":         r.version(),
+		"values":          values,
+		"description":     Description,
+		"skipAwait":       !r.Wait,
+		"timeout":         timeoutSeconds,
+		"maxHistory":      keptRevisions,
+		"replace":         true, // installs over a failed first attempt
+		"resetValues":     true, // or Helm brings the old values back once the last is removed
+		"allowNullValues": true, // or the provider drops empty lists
+	}
+	repository := strings.TrimSuffix(cmp.Or(r.User.Repository, r.Repository), "/")
+	if strings.HasPrefix(repository, "oci://") {
+		inputs["chart"] = hideLogin(strings.TrimSuffix(repository, "/"+r.Chart) + "/" + r.Chart)
+	} else {
+		inputs["chart"] = r.Chart
+		inputs["repositoryOpts"] = Values{"repo": hideLogin(repository)}
+	}
+
+	name := s.Name + "-" + r.Chart
+	opts := []pulumi.ResourceOption{pulumi.DependsOn(after)}
+	if s.Kubeconfig != nil {
+		hooks, err := s.recoveryHooks(name, r)
+		if err != nil {
+			return nil, err
+		}
+		opts = append(opts, pulumi.ResourceHooks(hooks))
+	}
+	return s.register(ReleaseType, name, inputs, opts...)
+}
+
+func hideLogin(location string) any {
+	if parsed, err := url.Parse(location); err == nil && parsed.User != nil {
+		return pulumi.ToSecret(location)
+	}
+	return location
+}
+
+func (s Scope) register(token, name string, inputs Values, opts ...pulumi.ResourceOption) (pulumi.Resource, error) {
+	var resource struct{ pulumi.CustomResourceState }
+	opts = utilities.PkgResourceDefaultOpts(append(opts, pulumi.Parent(s.Parent), pulumi.Provider(s.Provider)))
+	if err := s.Context.RegisterResource(token, name, kubernetes.UntypedArgs(inputs), &resource, opts...); err != nil {
+		return nil, fmt.Errorf("declaring %s: %w", name, err)
+	}
+	return &resource, nil
+}
+
+// RollOn gives pod annotations that change with the inputs, so that pods which read those only
+// when they start are replaced. The digest is not secret: include a long random secret or none.
+func RollOn(inputs ...any) Values {
+	digest := pulumi.All(inputs...).ApplyT(func(known []any) string {
+		return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%#v", known)))[:16]
+	})
+	return Values{"hk8s/config-digest": pulumi.Unsecret(digest)}
+}

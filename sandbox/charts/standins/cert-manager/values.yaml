@@ -1,0 +1,2 @@
+crds: {enabled: false, keep: true}
+webhook: {tolerations: []}

@@ -1,0 +1,5 @@
+controller:
+  hcloudToken: {existingSecret: {name: hcloud, key: token}}
+  volumeExtraLabels: {}
+storageClasses:
+  - {name: hcloud-volumes, defaultStorageClass: true, reclaimPolicy: Delete}

@@ -1,0 +1,3 @@
+configuration: {}
+tolerations:
+  - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}

@@ -1,0 +1,3 @@
+global: {tolerations: []}
+persistence: {defaultClass: true, defaultClassReplicaCount: 3}
+defaultSettings: {}

@@ -1,0 +1,2 @@
+{{- /* There is no APIService: the API server would dial the pod's address for it. */}}
+{{- include "workload" (dict "name" "metrics-server" "replicas" .Values.replicas "args" .Values.args "tolerations" .Values.tolerations) }}

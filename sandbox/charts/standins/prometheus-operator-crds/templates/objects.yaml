@@ -1,0 +1,3 @@
+{{- range list "ServiceMonitor" "PodMonitor" "PrometheusRule" }}
+{{- include "crd" (dict "group" "monitoring.coreos.com" "kind" .) }}
+{{- end }}
