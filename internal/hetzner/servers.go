@@ -1,0 +1,94 @@
+package hetzner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/hk8s/hk8s/internal/wait"
+)
+
+// Servers lists the servers that match a label selector.
+func (c *Client) Servers(ctx context.Context, selector string) ([]*hcloud.Server, error) {
+	return Ask(ctx, "list servers", func(ctx context.Context) ([]*hcloud.Server, error) {
+		return c.Server.AllWithOpts(ctx, hcloud.ServerListOpts{ListOpts: Labelled(selector)})
+	})
+}
+
+// PublicIP is a server's public IPv4 address. It is not valid when there is none.
+func PublicIP(server *hcloud.Server) netip.Addr {
+	if server.PublicNet.IPv4.IsUnspecified() {
+		return netip.Addr{}
+	}
+	ip, _ := netip.AddrFromSlice(server.PublicNet.IPv4.IP)
+	return ip.Unmap()
+}
+
+// PrivateIP is a server's address on a network. It is not valid when the server is not attached.
+func PrivateIP(server *hcloud.Server, networkID int64) netip.Addr {
+	i := slices.IndexFunc(server.PrivateNet, func(n hcloud.ServerPrivateNet) bool { return n.Network.ID == networkID })
+	if i < 0 {
+		return netip.Addr{}
+	}
+	ip, _ := netip.AddrFromSlice(server.PrivateNet[i].IP)
+	return ip.Unmap()
+}
+
+// Shutdown asks a server's operating system to stop, and waits until it is off. It never cuts the power.
+func (c *Client) Shutdown(ctx context.Context, server *hcloud.Server, timeout time.Duration) error {
+	err := c.Act(ctx, "shut down "+server.Name, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+		return c.Server.Shutdown(ctx, server)
+	})
+	if err != nil {
+		return err
+	}
+	return wait.Sparingly(ctx, timeout, server.Name+" to power off (see its console at Hetzner)", func(ctx context.Context) error {
+		current, _, err := c.Server.GetByID(ctx, server.ID)
+		switch {
+		case err != nil:
+			return err
+		case current == nil:
+			return wait.Final(errors.New("the server is gone"))
+		case current.Status != hcloud.ServerStatusOff:
+			return fmt.Errorf("it is %s", current.Status)
+		}
+		return nil
+	})
+}
+
+// PowerOn starts a server.
+func (c *Client) PowerOn(ctx context.Context, server *hcloud.Server) error {
+	return c.Act(ctx, "power on "+server.Name, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+		return c.Server.Poweron(ctx, server)
+	})
+}
+
+// Rescale changes the type of a server that is off. The disk is kept, so that there is a way back.
+func (c *Client) Rescale(ctx context.Context, server *hcloud.Server, serverType string) error {
+	return c.Act(ctx, fmt.Sprintf("rescale %s to %s", server.Name, serverType), func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+		return c.Server.ChangeType(ctx, server, hcloud.ServerChangeTypeOpts{ServerType: &hcloud.ServerType{Name: serverType}, UpgradeDisk: false})
+	})
+}
+
+// DeleteServers deletes servers and waits until they are gone.
+func (c *Client) DeleteServers(ctx context.Context, servers ...*hcloud.Server) error {
+	var actions []*hcloud.Action
+	for _, server := range servers {
+		err := Remove(ctx, "server "+server.Name, func(ctx context.Context) (*hcloud.Response, error) {
+			result, response, err := c.Server.DeleteWithResult(ctx, server)
+			if err == nil {
+				actions = append(actions, result.Action)
+			}
+			return response, err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return c.Finish(ctx, "delete servers", actions...)
+}

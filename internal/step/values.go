@@ -1,0 +1,65 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/internals"
+)
+
+// ErrUnknown is the error of Await for a value whose resource does not exist yet.
+var ErrUnknown = errors.New("the value is not known yet")
+
+// Await reads a value. In a hook it must be one that the hook's own resource depends on, or one that
+// depends on nothing unfinished; anything else waits for ever.
+func Await[T any](ctx context.Context, output pulumi.Output) (T, error) {
+	var zero T
+	result, err := internals.UnsafeAwaitOutput(ctx, output)
+	if err != nil {
+		return zero, err
+	}
+	if !result.Known || result.Value == nil {
+		return zero, ErrUnknown
+	}
+	value, ok := result.Value.(T)
+	if !ok {
+		return zero, fmt.Errorf("got a %T where a %T belongs", result.Value, zero)
+	}
+	return value, nil
+}
+
+// Kept is a string that is stored once and never changes.
+type Kept struct {
+	*pulumi.Stash
+	// Value is what was stored first.
+	Value pulumi.StringOutput
+}
+
+// Keep stores candidate on the first run, and ignores it on later ones. A secret stays secret.
+func Keep(ctx *pulumi.Context, name string, candidate pulumi.Input, opts ...pulumi.ResourceOption) (Kept, error) {
+	stash, err := pulumi.NewStash(ctx, name, &pulumi.StashArgs{Input: candidate}, append(opts, pulumi.IgnoreChanges([]string{inputKey}))...)
+	if err != nil {
+		return Kept{}, err
+	}
+	value := stash.Output.ApplyT(func(stored any) string {
+		text, _ := stored.(string)
+		return text
+	}).(pulumi.StringOutput)
+	return Kept{stash, value}, nil
+}
+
+// IntID converts a resource's id to the number that hcloud inputs take.
+func IntID(id pulumi.IDOutput) pulumi.IntOutput {
+	return id.ApplyT(func(id pulumi.ID) (int, error) { return strconv.Atoi(string(id)) }).(pulumi.IntOutput)
+}
+
+// Protected adds Pulumi's protection when on. Passing Protect(false) would cancel the caller's.
+func Protected(on bool, opts ...pulumi.ResourceOption) []pulumi.ResourceOption {
+	if on {
+		return append(opts, pulumi.Protect(true))
+	}
+	return opts
+}

@@ -1,0 +1,59 @@
+// Package wait polls for a condition, for a bounded time.
+package wait
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+// Final marks an error that no further attempt can cure.
+func Final(err error) error { return finalError{err} }
+
+type finalError struct{ error }
+
+func (e finalError) Unwrap() error { return e.error }
+
+// For calls attempt until it succeeds, returns a Final error, or the timeout passes. what completes
+// the sentence "waiting for ...", and the error also gives the last attempt's reason.
+func For(ctx context.Context, timeout time.Duration, what string, attempt func(context.Context) error) error {
+	return poll(ctx, timeout, what, 100*time.Millisecond, 5*time.Second, attempt)
+}
+
+// Sparingly is For with longer pauses, for attempts that count against Hetzner's rate limit.
+func Sparingly(ctx context.Context, timeout time.Duration, what string, attempt func(context.Context) error) error {
+	return poll(ctx, timeout, what, 500*time.Millisecond, 15*time.Second, attempt)
+}
+
+func poll(ctx context.Context, timeout time.Duration, what string, first, longest time.Duration, attempt func(context.Context) error) error {
+	bounded, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	var reason error
+	pauses := &backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: longest, Multiplier: 1.15, RandomizationFactor: 0.1}
+	_, err := backoff.Retry(bounded, func() (struct{}, error) {
+		err := attempt(bounded)
+		// An attempt that the deadline cut short says less than the one before it.
+		if reason == nil || bounded.Err() == nil {
+			reason = err
+		}
+		if errors.As(err, new(finalError)) {
+			return struct{}{}, backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
+
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return fmt.Errorf("interrupted while waiting for %s: %w", what, context.Cause(ctx))
+	case errors.As(err, new(finalError)):
+		return fmt.Errorf("while waiting for %s: %w", what, err)
+	default:
+		return fmt.Errorf("gave up after %s waiting for %s: %w", timeout, what, reason)
+	}
+}
