@@ -1,0 +1,140 @@
+package k3s
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hk8s/hk8s/internal/remote"
+	"github.com/hk8s/hk8s/internal/rollout"
+	"github.com/hk8s/hk8s/internal/version"
+	"github.com/hk8s/hk8s/internal/wait"
+)
+
+const (
+	// readTimeout allows for first contact, which waits for cloud-init. actTimeout allows for downloads.
+	readTimeout = 5 * time.Minute
+	actTimeout  = 30 * time.Minute
+)
+
+// Driver is the rollout.Distribution of k3s.
+type Driver struct {
+	Secrets *Secrets
+	Access  *remote.Access
+	// Pools are the configs of the declared pools, by name.
+	Pools map[string]Config
+}
+
+// session is one connection to a node, with what the node reported at its start.
+type session struct {
+	*remote.Shell
+	configured, retired, hasData bool
+	service, bootID, hostDigest  string
+	// digest and version are those with which k3s last started.
+	digest  string
+	version version.Version
+}
+
+func (d *Driver) withSession(ctx context.Context, m rollout.Machine, timeout time.Duration, work func(context.Context, session) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	shell, err := d.Access.Shell(ctx, m)
+	if err != nil {
+		return fmt.Errorf("SSH: %w", err)
+	}
+	defer shell.Close()
+
+	output, err := shell.Script(ctx, statusScript)
+	if err != nil {
+		return err
+	}
+	report := map[string]string{}
+	for line := range strings.Lines(output) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		report[key] = value
+	}
+	switch service, whole := report["service"]; {
+	case !whole:
+		return errors.New("its report was cut short")
+	case service == "deactivating":
+		return errors.New("k3s is stopping")
+	}
+	digest, started, _ := strings.Cut(report["started"], " ")
+	return work(ctx, session{
+		Shell: shell, configured: report["configured"] != "", retired: report["retired"] != "", hasData: report["data"] != "",
+		service: report["service"], bootID: report["boot"], hostDigest: report["host"], digest: digest, version: version.Version(started),
+	})
+}
+
+func (s session) run(ctx context.Context, script string) error {
+	_, err := s.Script(ctx, script)
+	return err
+}
+
+func (d *Driver) install(m rollout.Machine, v version.Version) (installation, error) {
+	config := d.Pools[m.Pool]
+	if m.Autoscaled {
+		m = rollout.Machine{}
+	}
+	i, err := config.install(d.Secrets, m, v)
+	if err != nil {
+		return i, wait.Final(err)
+	}
+	return i, nil
+}
+
+// Observe implements rollout.Distribution.
+func (d *Driver) Observe(ctx context.Context, m rollout.Machine) (status rollout.Status, err error) {
+	err = d.withSession(ctx, m, readTimeout, func(ctx context.Context, s session) error {
+		status = rollout.Status{Configured: s.configured, Kubernetes: s.version, BootID: s.bootID, EtcdData: s.hasData, EtcdLeft: s.retired}
+		if s.service != "active" {
+			status.Problem = fmt.Sprintf("k3s is %s; see `journalctl -u k3s` on it", s.service)
+		}
+		status.EtcdServing = s.hasData && d.etcdServes(ctx, s)
+		return nil
+	})
+	return status, err
+}
+
+// Pending implements rollout.Distribution.
+func (d *Driver) Pending(ctx context.Context, m rollout.Machine, v version.Version) (change rollout.Change, err error) {
+	i, err := d.install(m, v)
+	if err != nil {
+		return change, err
+	}
+	err = d.withSession(ctx, m, readTimeout, func(_ context.Context, s session) error {
+		switch {
+		case s.version != v:
+			change = rollout.Disruptive
+		case s.digest != i.digest:
+			change = rollout.Restart
+		case s.hostDigest != i.hostDigest || s.retired:
+			change = rollout.InPlace
+		}
+		return nil
+	})
+	return change, err
+}
+
+// Apply implements rollout.Distribution.
+func (d *Driver) Apply(ctx context.Context, m rollout.Machine, v version.Version) error {
+	i, err := d.install(m, v)
+	if err != nil {
+		return err
+	}
+	return d.withSession(ctx, m, actTimeout, func(ctx context.Context, s session) error { return s.run(ctx, i.join()) })
+}
+
+// AdvanceAPIServer implements rollout.Distribution. k3s is one program, so there is nothing to part.
+func (d *Driver) AdvanceAPIServer(context.Context, rollout.Machine, version.Version) error {
+	return nil
+}
+
+// Register implements rollout.Distribution.
+func (d *Driver) Register(ctx context.Context, m rollout.Machine) error {
+	return d.withSession(ctx, m, readTimeout, func(ctx context.Context, s session) error {
+		return s.run(ctx, "systemctl --no-block restart k3s.service")
+	})
+}

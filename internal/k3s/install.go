@@ -1,0 +1,124 @@
+package k3s
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/hk8s/hk8s/internal/kube"
+	"github.com/hk8s/hk8s/internal/remote"
+	"github.com/hk8s/hk8s/internal/rollout"
+	"github.com/hk8s/hk8s/internal/ubuntu"
+	"github.com/hk8s/hk8s/internal/version"
+)
+
+var (
+	//go:embed scripts/k3s.sh
+	functions string
+	//go:embed scripts/prestart.sh
+	prestartScript string
+	//go:embed scripts/status.sh
+	statusScript string
+)
+
+const unit = `[Unit]
+Description=k3s
+Wants=network-online.target
+After=network-online.target hk8s-routes.service
+
+[Service]
+Type=notify
+ExecStartPre=/usr/local/sbin/hk8s-prestart
+ExecStartPre=-/sbin/modprobe br_netfilter
+ExecStartPre=-/sbin/modprobe overlay
+ExecStart=/usr/local/bin/k3s %s
+KillMode=process
+Delegate=yes
+LimitNOFILE=1048576
+LimitNPROC=infinity
+LimitCORE=infinity
+TasksMax=infinity
+TimeoutStartSec=0
+Restart=always
+RestartSec=5s
+
+[Install]
+WantedBy=multi-user.target
+`
+
+// installation is a script that has put everything in place, and has yet to say how k3s starts.
+type installation struct {
+	*ubuntu.Script
+	version version.Version
+	// hostDigest covers the operating system's part, and digest what k3s reads when it starts.
+	hostDigest, digest string
+}
+
+// install writes the script for a machine. One without a name stands for an autoscaled pool.
+func (c Config) install(secrets *Secrets, m rollout.Machine, v version.Version) (installation, error) {
+	options, optionsErr := yaml.Marshal(c.options(secrets, m))
+	registration, registrationErr := yaml.Marshal(c.registration())
+	registries, registriesErr := yaml.Marshal(c.registries())
+	if err := errors.Join(optionsErr, registrationErr, registriesErr); err != nil {
+		return installation{}, err
+	}
+	own, role := c.NodeCIDR, "agent"
+	if m.Name != "" {
+		own = netip.PrefixFrom(m.PrivateIP, m.PrivateIP.BitLen())
+	}
+	if c.ControlPlane {
+		role = "server"
+	}
+
+	i := installation{Script: ubuntu.NewScript(), version: v, digest: ubuntu.Digest(string(options), string(registries))}
+	i.hostDigest = c.Host.Prepare(i.Script, c.Settings, own, c.Volumes[m.Name])
+	i.Include(functions)
+	mapAPI := []string{"map_api", kube.APIName}
+	for _, address := range c.ControlPlanes {
+		if address != m.PrivateIP { // A joining server must not ask itself.
+			mapAPI = append(mapAPI, address.String())
+		}
+	}
+	i.Run(mapAPI...)
+	i.Run("install_k3s", string(v), releaseURL(v))
+	i.Put("/etc/rancher/k3s/config.yaml", 0o600, string(options))
+	i.Put("/etc/rancher/k3s/config.yaml.d/20-registration.yaml", 0o600, string(registration))
+	i.Put("/etc/rancher/k3s/registries.yaml", 0o600, string(registries))
+	if m.Name != "" {
+		i.Put("/etc/rancher/node/password", 0o600, ubuntu.Lines(secrets.nodePassword(m.Name)))
+	}
+	i.Put("/usr/local/sbin/hk8s-prestart", 0o755, prestartScript)
+	i.Put("/etc/systemd/system/k3s.service", 0o644, fmt.Sprintf(unit, role))
+	return i, nil
+}
+
+// start ends the script: first comes the command that says where etcd comes from.
+func (i installation) start(command ...string) string {
+	i.Run(command...)
+	i.Run("want", i.digest)
+	i.Run("run", i.digest, string(i.version))
+	return i.String()
+}
+
+func (i installation) join() string { return i.start("join_at", kube.URL(kube.APIName)) }
+
+// JoinScript installs k3s on a machine and joins it to the cluster, or updates one that has joined.
+func (c Config) JoinScript(secrets *Secrets, m rollout.Machine, v version.Version) (string, error) {
+	i, err := c.install(secrets, m, v)
+	if err != nil {
+		return "", err
+	}
+	return i.join(), nil
+}
+
+// AutoscaledUserData joins a server of an autoscaled pool with no help from hk8s.
+func (c Config) AutoscaledUserData(secrets *Secrets, hostKey remote.Key, v version.Version) (string, error) {
+	script, err := c.JoinScript(secrets, rollout.Machine{}, v)
+	if err != nil {
+		return "", err
+	}
+	return c.Host.UserData(hostKey, script)
+}

@@ -1,0 +1,88 @@
+# shellcheck shell=sh
+database=/var/lib/rancher/k3s/server/db
+join=/etc/rancher/k3s/config.yaml.d/10-join.yaml
+
+# map_api NAME ADDRESS...
+map_api() {
+	name=$1
+	shift
+	touch /etc/hosts
+	hosts=$(grep -vF " $name" /etc/hosts || true)
+	for address; do
+		hosts="$hosts
+$address $name"
+	done
+	# Written in place, as running containers may have the file itself mounted.
+	holds /etc/hosts "$hosts" || printf '%s\n' "$hosts" >/etc/hosts
+}
+
+# install_k3s VERSION URL
+install_k3s() {
+	[ "$(/usr/local/bin/k3s --version 2>/dev/null | awk 'NR == 1 { print $3 }')" != "$1" ] || return 0
+	case $(uname -m) in
+	aarch64) asset=k3s-arm64 sums=sha256sum-arm64.txt ;;
+	*) asset=k3s sums=sha256sum-amd64.txt ;;
+	esac
+	mkdir -p /usr/local/bin
+	download "$2/$sums" /usr/local/bin/k3s.sums
+	download "$2/$asset" /usr/local/bin/k3s.new
+	expected=$(awk -v asset="$asset" '$2 == asset { print $1 }' /usr/local/bin/k3s.sums)
+	actual=$(sha256sum /usr/local/bin/k3s.new)
+	rm /usr/local/bin/k3s.sums
+	if [ "${actual%% *}" != "$expected" ]; then
+		rm /usr/local/bin/k3s.new
+		echo "the download of k3s $1 does not match its checksum" >&2
+		exit 1
+	fi
+	chmod 755 /usr/local/bin/k3s.new
+	mv -f /usr/local/bin/k3s.new /usr/local/bin/k3s
+}
+
+# put_once PATH MODE CONTENT. k3s refuses to start when a CA on disk is newer than its datastore.
+put_once() {
+	[ -e "$1" ] || put "$@"
+}
+
+# join_at URL. A server with data needs no way in, and must never keep cluster-init: on an empty
+# disk that would start a second cluster.
+join_at() {
+	if [ ! -d "$database/etcd" ]; then
+		put "$join" 600 "server: $1"
+	elif grep -qs cluster-init "$join"; then
+		rm "$join"
+	fi
+}
+
+initialise() {
+	[ -d "$database/etcd" ] || put "$join" 600 "cluster-init: true"
+}
+
+forget_etcd() {
+	systemctl stop k3s.service 2>/dev/null || true
+	rm -rf "$database"
+}
+
+# restore SNAPSHOT
+restore() {
+	rm -f "$join"
+	/usr/local/sbin/hk8s-prestart
+	/usr/local/bin/k3s server --cluster-reset --cluster-reset-restore-path="$1" --etcd-s3=false >&2
+	rm "$1"
+}
+
+# want DIGEST marks the files as complete.
+want() {
+	rm -f /etc/hk8s/retired
+	systemctl daemon-reload
+	systemctl enable --quiet k3s.service
+	put /etc/hk8s/wanted 644 "$1"
+}
+
+# run DIGEST VERSION. It does not wait: k3s has no start timeout, and a server may be waiting for a quorum.
+run() {
+	if holds /var/lib/hk8s/started "$1 $2"; then
+		systemctl --no-block start k3s.service
+	else
+		systemctl --no-block restart k3s.service
+	fi
+}

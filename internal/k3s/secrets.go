@@ -1,0 +1,84 @@
+// Package k3s configures and operates k3s nodes on Ubuntu.
+package k3s
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"time"
+
+	"github.com/hk8s/hk8s/internal/pki"
+	"github.com/hk8s/hk8s/internal/ubuntu"
+)
+
+// Secrets are a cluster's CAs and passwords.
+type Secrets struct {
+	ServerCA        pki.Authority `json:"serverCA"`
+	ClientCA        pki.Authority `json:"clientCA"`
+	RequestHeaderCA pki.Authority `json:"requestHeaderCA"`
+	EtcdPeerCA      pki.Authority `json:"etcdPeerCA"`
+	EtcdServerCA    pki.Authority `json:"etcdServerCA"`
+	ServerPassword  string        `json:"serverPassword"`
+	AgentPassword   string        `json:"agentPassword"`
+}
+
+type namedAuthority struct {
+	file string
+	*pki.Authority
+}
+
+func (s *Secrets) authorities() []namedAuthority {
+	return []namedAuthority{
+		{"server-ca", &s.ServerCA}, {"client-ca", &s.ClientCA}, {"request-header-ca", &s.RequestHeaderCA},
+		{"etcd/peer-ca", &s.EtcdPeerCA}, {"etcd/server-ca", &s.EtcdServerCA},
+	}
+}
+
+// NewSecrets makes a cluster's secrets.
+func NewSecrets(now time.Time) (*Secrets, error) {
+	s := &Secrets{ServerPassword: rand.Text(), AgentPassword: rand.Text()}
+	for _, ca := range s.authorities() {
+		var err error
+		if *ca.Authority, err = pki.NewAuthority("k3s "+ca.file, now); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// KubernetesAdmin mints the credentials of a Kubernetes administrator.
+func (s *Secrets) KubernetesAdmin(now time.Time) (pki.Credentials, error) {
+	return s.ClientCA.Issue("system:admin", "system:masters", s.ServerCA.Cert, now)
+}
+
+// token is the form of a password that also makes the joining node verify the server.
+func (s *Secrets) token(user, password string) string {
+	return fmt.Sprintf("K10%x::%s:%s", sha256.Sum256([]byte(s.ServerCA.Cert)), user, password)
+}
+
+// nodePassword is the same for every server of one name, so that the cluster accepts a replacement.
+func (s *Secrets) nodePassword(name string) string {
+	mac := hmac.New(sha256.New, []byte(s.ServerPassword))
+	mac.Write([]byte("node " + name))
+	return fmt.Sprintf("%x", mac.Sum(nil))
+}
+
+// putAuthorities gives the first server its CAs. The others get them from the datastore, as does a
+// restored one, so the service-account key, which is slow to make, need not be stored.
+func (s *Secrets) putAuthorities(script *ubuntu.Script) error {
+	const folder = "/var/lib/rancher/k3s/server/tls/"
+	for _, ca := range s.authorities() {
+		script.Run("put_once", folder+ca.file+".crt", "644", ca.Cert)
+		script.Run("put_once", folder+ca.file+".key", "600", ca.Key)
+	}
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	if err != nil {
+		return err
+	}
+	script.Run("put_once", folder+"service.key", "600", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
+	return nil
+}

@@ -1,0 +1,130 @@
+package remote
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/hk8s/hk8s/internal/rollout"
+)
+
+const dialTimeout = 8 * time.Second
+
+// Access reaches the machines of one cluster.
+type Access struct {
+	Seed Seed
+	// Gateway is nil when the cluster has none.
+	Gateway *rollout.Machine
+	// BootKeyName says under which name a machine's boot host key was derived. ok is false for a machine
+	// that has been contacted before, which must present its own key.
+	BootKeyName func(rollout.Machine) (name string, ok bool)
+
+	mutex  sync.Mutex
+	tunnel *Shell
+}
+
+// Close ends the connection to the gateway.
+func (a *Access) Close() {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if a.tunnel != nil {
+		a.tunnel.Close()
+	}
+}
+
+// Dial connects to a port of a machine: at its public address, or else through the gateway.
+func (a *Access) Dial(ctx context.Context, m rollout.Machine, port int) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	if m.PublicIP.IsValid() {
+		return new(net.Dialer).DialContext(ctx, "tcp", netip.AddrPortFrom(m.PublicIP, uint16(port)).String())
+	}
+	if a.Gateway == nil || !a.Gateway.PublicIP.IsValid() {
+		return nil, fmt.Errorf("%s has no public IPv4 address, and the cluster has no gateway", m.Name)
+	}
+	tunnel, err := a.openTunnel(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("reaching the gateway: %w", err)
+	}
+	return tunnel.Dial(ctx, netip.AddrPortFrom(m.PrivateIP, uint16(port)).String())
+}
+
+// openTunnel shares one connection, as sshd turns away more than ten that start at once.
+func (a *Access) openTunnel(ctx context.Context) (*Shell, error) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if a.tunnel != nil {
+		return a.tunnel, nil
+	}
+	tunnel, err := a.Shell(ctx, *a.Gateway)
+	if err != nil {
+		return nil, err
+	}
+	a.tunnel = tunnel
+	go func() {
+		_ = tunnel.client.Wait()
+		a.mutex.Lock()
+		defer a.mutex.Unlock()
+		a.tunnel = nil
+	}()
+	return tunnel, nil
+}
+
+func (k Key) is(public ssh.PublicKey) bool {
+	return bytes.Equal(k.signer().PublicKey().Marshal(), public.Marshal())
+}
+
+// Shell logs in to an Ubuntu machine, and replaces its boot host key at first contact.
+func (a *Access) Shell(ctx context.Context, m rollout.Machine) (*Shell, error) {
+	conn, err := a.Dial(ctx, m, sshPort)
+	if err != nil {
+		return nil, err
+	}
+	own := a.Seed.HostKey(m.ID)
+	shell, err := login(ctx, conn, a.Seed.ClientKey(), func(presented ssh.PublicKey) error {
+		if name, ok := a.BootKeyName(m); own.is(presented) || ok && a.Seed.BootHostKey(name).is(presented) {
+			return nil
+		}
+		return errors.New("its SSH host key is not the one that hk8s gave it")
+	})
+	if err != nil || own.is(shell.hostKey) {
+		return shell, err
+	}
+	if _, err := shell.Script(ctx, RotationScript(own)); err != nil {
+		shell.Close()
+		return nil, fmt.Errorf("replacing its SSH host key: %w", err)
+	}
+	return shell, nil
+}
+
+// RotationScript installs a host key, once cloud-init is done with the machine.
+func RotationScript(key Key) string {
+	return fmt.Sprintf(`set -eu
+cloud-init status --wait >/dev/null 2>&1 || true
+umask 077
+key=/etc/ssh/ssh_host_ed25519_key
+printf '%%s' %s >"$key.new"
+rm -f "$key.pub"
+mv "$key.new" "$key"
+printf '%%s\n' %s >"$key.pub"
+chmod 644 "$key.pub"
+systemctl try-restart ssh`, shellescape.Quote(key.Private()), shellescape.Quote(key.Public()))
+}
+
+// Rescue logs in to Hetzner's rescue system. Its host key is made at boot and cannot be known, so
+// nothing secret may be sent to it.
+func (a *Access) Rescue(ctx context.Context, m rollout.Machine) (*Shell, error) {
+	conn, err := a.Dial(ctx, m, sshPort)
+	if err != nil {
+		return nil, err
+	}
+	return login(ctx, conn, a.Seed.ClientKey(), func(ssh.PublicKey) error { return nil })
+}

@@ -1,0 +1,117 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hk8s/hk8s/internal/wait"
+)
+
+var errNoData = errors.New("no control plane holds etcd's data, and hk8s never starts a second, empty cluster in place of yours; " +
+	"set cluster.restore to recover from a snapshot, or destroy the stack and start anew")
+
+func hasData(p peer) bool { return p.EtcdData }
+
+// startEtcd bootstraps or restores etcd, or mends a lone member. It does nothing to one that runs.
+func (r *Rollout) startEtcd(ctx context.Context, c ControlPlane) error {
+	peers := r.survey(ctx, controlPlanesOf(c.Machines))
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if c.Snapshot != nil {
+		return r.restore(ctx, c, peers)
+	}
+	holders := slices.DeleteFunc(slices.Clone(peers), func(p peer) bool { return !p.EtcdData })
+	silent := slices.IndexFunc(peers, func(p peer) bool { return p.silence != nil })
+	switch {
+	case len(holders) == 1 && silent < 0 && c.declares(holders[0].Name):
+		return r.mendAlone(ctx, holders[0])
+	case len(holders) > 0:
+		return nil
+	case silent >= 0:
+		return fmt.Errorf("%s may hold etcd's data and does not answer, so no new cluster is started: %w\n"+
+			"Bring it back. If it never was part of the cluster, delete it at Hetzner and run `pulumi refresh`", peers[silent].Name, peers[silent].silence)
+	case !c.New:
+		return errNoData
+	}
+	// An earlier run may have told a machine to bootstrap, and that one must stay the only one.
+	first := max(0, slices.IndexFunc(c.Targets, func(t Target) bool { return quorum{peers: peers}.peerNamed(t.Name).Configured }))
+	if err := r.bootstrap(ctx, &c.Targets[first], nil); err != nil {
+		return err
+	}
+	return r.finish(ctx, &c.Targets[first], asItIs, false)
+}
+
+func (r *Rollout) bootstrap(ctx context.Context, t *Target, snapshot Snapshot) error {
+	r.Log.Progress("starting etcd on %s", t.Name)
+	return wait.For(ctx, r.NodeTimeout, t.Name+" to start etcd", func(ctx context.Context) error {
+		return r.Distribution.Bootstrap(ctx, t.Machine, r.Version, snapshot)
+	})
+}
+
+// mendAlone updates the only member when it is broken. There is no API to drain it with, and the
+// update is likely the cure: a bad edit being taken back.
+func (r *Rollout) mendAlone(ctx context.Context, p peer) error {
+	_, err := r.healthy(ctx, p.Machine)
+	if err != nil {
+		_, err = r.healthy(ctx, p.Machine) // Not just a dropped connection.
+	}
+	if err == nil {
+		return nil
+	}
+	if err := r.apply(ctx, p.Machine, r.versionFor(p.Kubernetes)); err != nil {
+		return err
+	}
+	return r.awaitAPI(ctx, p.Machine)
+}
+
+func (r *Rollout) awaitAPI(ctx context.Context, m Machine) error {
+	return wait.For(ctx, r.NodeTimeout, "the Kubernetes API on "+m.Name, func(ctx context.Context) error {
+		return r.Kubernetes.Serves(ctx, m, nil)
+	})
+}
+
+// restore starts etcd from the snapshot, unless it runs: then an earlier run got past this point.
+func (r *Rollout) restore(ctx context.Context, c ControlPlane, peers []peer) error {
+	q, running := quorum{peers: peers}, false
+	if slices.ContainsFunc(peers, hasData) {
+		var err error
+		q, err = r.awaitQuorum(ctx, controlPlanesOf(c.Machines), "etcd to have a quorum", anyView)
+		if running = err == nil; !running && (ctx.Err() != nil || !errors.Is(err, errNoQuorum)) {
+			return err
+		}
+	}
+	switch {
+	case !running:
+		if err := r.bootstrap(ctx, &c.Targets[0], c.Snapshot); err != nil {
+			return err
+		}
+		if err := r.awaitAPI(ctx, c.Targets[0].Machine); err != nil {
+			return err
+		}
+	case !c.New && c.nextToJoin(q) == nil:
+		return errors.New("cluster.restore: etcd has a quorum, so nothing was restored over it. Remove the key if an earlier run " +
+			"already restored this snapshot; to go back in time, restore into a new stack")
+	case !c.New:
+		r.Log.Warn("cluster.restore: etcd has a quorum, so nothing is restored over it; the missing control planes join it")
+	}
+	return r.deleteStaleNodes(ctx, c.Machines)
+}
+
+// deleteStaleNodes removes the Nodes that came with a snapshot and whose servers are gone.
+func (r *Rollout) deleteStaleNodes(ctx context.Context, machines []Machine) error {
+	nodes, err := r.nodes(ctx)
+	if err != nil {
+		return err
+	}
+	for name, node := range nodes {
+		if !slices.ContainsFunc(machines, func(m Machine) bool { return m.Name == name && (node.ServerID == 0 || node.ServerID == m.ID) }) {
+			if err := r.deleteNode(ctx, name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

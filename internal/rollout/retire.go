@@ -1,0 +1,48 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"slices"
+)
+
+// Retire takes a machine out of the cluster, so that its server can be deleted: it is drained, leaves
+// etcd and loses its Node. machines are all of the cluster's. The caller retires one at a time.
+func (r *Rollout) Retire(ctx context.Context, m Machine, machines []Machine) error {
+	if m.Protected {
+		return fmt.Errorf("%s has delete protection, so it is not drained; turn cluster.deleteProtection off and run `pulumi up` first, or lift the protection at Hetzner", m.Name)
+	}
+	controlPlanes := controlPlanesOf(machines)
+	peers := r.survey(ctx, controlPlanes)
+	if !slices.ContainsFunc(peers, func(p peer) bool { return p.EtcdData || p.silence != nil }) {
+		return ctx.Err() // The cluster never started.
+	}
+
+	var member Member
+	var isMember bool
+	if m.ControlPlane {
+		q, err := r.awaitQuorum(ctx, controlPlanes, "etcd to be healthy before "+m.Name+" leaves", func(q quorum) error {
+			if !q.peerNamed(m.Name).EtcdServing {
+				return nil // Its removal can only help.
+			}
+			return q.othersServe(m)
+		})
+		if err != nil {
+			return err
+		}
+		if _, ok := q.servingOtherThan(m.Name); !ok {
+			return fmt.Errorf("%s is the last member of etcd, and deleting it would delete the cluster; add another control plane first", m.Name)
+		}
+		member, isMember = q.memberOf(m)
+	}
+
+	if err := r.drain(ctx, m); err != nil {
+		return err
+	}
+	if isMember {
+		if err := r.removeMember(ctx, controlPlanes, member); err != nil {
+			return err
+		}
+	}
+	return r.deleteNode(ctx, m.Name)
+}

@@ -1,0 +1,131 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hk8s/hk8s/internal/version"
+	"github.com/hk8s/hk8s/internal/wait"
+)
+
+// Rollout operates one cluster.
+type Rollout struct {
+	Distribution Distribution
+	Cloud        Cloud
+	Kubernetes   Kubernetes
+	Log          Log
+
+	// Version is the Kubernetes version to reach.
+	Version version.Version
+	// KeepNewerPatch leaves a node alone that something else has upgraded within Version's minor.
+	KeepNewerPatch bool
+	// NodeTimeout bounds each wait for a node, and DrainTimeout each drain.
+	NodeTimeout, DrainTimeout time.Duration
+	// ForceDrain names the nodes whose pods are deleted in spite of their disruption budgets.
+	ForceDrain []string
+}
+
+// shortly is the patience for what should already be so.
+func (r *Rollout) shortly() time.Duration { return min(r.NodeTimeout, time.Minute) }
+
+// ask repeats a call that should succeed at once, through dropped connections and elections.
+func ask[T any](ctx context.Context, r *Rollout, what string, call func(context.Context) (T, error)) (T, error) {
+	var result T
+	err := wait.For(ctx, r.shortly(), what, func(ctx context.Context) (err error) {
+		result, err = call(ctx)
+		return err
+	})
+	return result, err
+}
+
+func (r *Rollout) nodes(ctx context.Context) (map[string]Node, error) {
+	return ask(ctx, r, "the Kubernetes API to list Nodes", r.Kubernetes.Nodes)
+}
+
+func (r *Rollout) deleteNode(ctx context.Context, name string) error {
+	return wait.For(ctx, r.shortly(), "the Kubernetes API to delete Node "+name, func(ctx context.Context) error {
+		return r.Kubernetes.Delete(ctx, name)
+	})
+}
+
+func (r *Rollout) observe(ctx context.Context, m Machine, patience time.Duration) (Status, error) {
+	var status Status
+	err := wait.For(ctx, patience, m.Name+" to answer", func(ctx context.Context) (err error) {
+		status, err = r.Distribution.Observe(ctx, m)
+		return err
+	})
+	return status, err
+}
+
+// glance observes a machine that may well be dead, with enough patience for one dropped connection.
+func (r *Rollout) glance(ctx context.Context, m Machine) (status Status, err error) {
+	for range 3 {
+		if status, err = r.Distribution.Observe(ctx, m); err == nil {
+			break
+		}
+	}
+	return status, err
+}
+
+// reach starts a target that a rescale left off, and waits for it to answer.
+func (r *Rollout) reach(ctx context.Context, t *Target) (Status, error) {
+	patience := r.NodeTimeout
+	if t.Off {
+		if err := r.start(ctx, t); err != nil {
+			return Status{}, err
+		}
+	} else if t.Established {
+		patience = r.shortly()
+	}
+	r.Log.Progress("waiting for %s to answer", t.Name)
+	status, err := r.observe(ctx, t.Machine, patience)
+	if err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("%w\nCheck that network.allow admits this machine, and look at the server's console at Hetzner. "+
+			"If %s is lost, add it to its pool's `omit`, or replace it with `pulumi up --replace`", err, t.Name)
+	}
+	return status, err
+}
+
+// start rescales a machine that is off, if it has to, and powers it on whether or not that worked.
+func (r *Rollout) start(ctx context.Context, t *Target) error {
+	var rescaleErr error
+	if t.ServerType != t.WantType {
+		r.Log.Progress("rescaling %s to %s", t.Name, t.WantType)
+		if rescaleErr = r.Cloud.Rescale(ctx, t.Machine, t.WantType); rescaleErr == nil {
+			t.ServerType = t.WantType
+		}
+	}
+	t.Off = false
+	return errors.Join(rescaleErr, r.Cloud.PowerOn(ctx, t.Machine))
+}
+
+// versionFor is the version that a node which runs current should run.
+func (r *Rollout) versionFor(current version.Version) version.Version {
+	if r.KeepNewerPatch && current.MinorsAfter(r.Version) == 0 && current.Compare(r.Version) > 0 {
+		return current
+	}
+	return r.Version
+}
+
+// checkSkew refuses to skip a minor on any node. The preview only knows the last finished run, which
+// an upgrade that failed halfway has left behind.
+func (r *Rollout) checkSkew(name string, current version.Version) error {
+	if current != "" && r.Version.MinorsAfter(current) > 1 {
+		return fmt.Errorf("%s: %w", name, version.CheckStep("Kubernetes", current, r.Version))
+	}
+	return nil
+}
+
+// inParallel runs work for each index and joins the errors. One failure does not stop the others.
+func inParallel(count int, work func(i int) error) error {
+	errs := make([]error, count)
+	var group sync.WaitGroup
+	for i := range count {
+		group.Go(func() { errs[i] = work(i) })
+	}
+	group.Wait()
+	return errors.Join(errs...)
+}

@@ -1,0 +1,216 @@
+package talos
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	machineconfig "github.com/siderolabs/talos/pkg/machinery/config"
+	"github.com/siderolabs/talos/pkg/machinery/config/configpatcher"
+	"github.com/siderolabs/talos/pkg/machinery/config/encoder"
+	"github.com/siderolabs/talos/pkg/machinery/config/generate"
+	"github.com/siderolabs/talos/pkg/machinery/config/machine"
+	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/hk8s/hk8s/internal/kube"
+	"github.com/hk8s/hk8s/internal/node"
+	"github.com/hk8s/hk8s/internal/rollout"
+	"github.com/hk8s/hk8s/internal/version"
+)
+
+// LocalAPIPort is where KubePrism serves the API on every node.
+const LocalAPIPort = 7445
+
+// Config decides the machine configs of one pool.
+type Config struct {
+	node.Settings
+	Image          Image
+	Contract       string
+	DiskEncryption bool
+	Patches        []Patch
+	// VIP is a floating IP for the control planes to move among themselves, with Token.
+	VIP   netip.Addr
+	Token string
+}
+
+// Patch is a strategic merge patch of the user's, with its key path for messages.
+type Patch struct{ Path, Text string }
+
+// Render writes a validated machine config. A machine without a name gives the template of an
+// autoscaled pool.
+func (c Config) Render(secrets Secrets, m rollout.Machine, kubernetes version.Version) ([]byte, error) {
+	config, err := c.generate(secrets, m, kubernetes)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := config.Validate(cloudMode{}); err != nil {
+		return nil, fmt.Errorf("the generated Talos config is not valid: %w", err)
+	}
+	owned := ownedSettings(config)
+	for _, patch := range c.Patches {
+		if config, err = applyPatch(config, []byte(patch.Text)); err != nil {
+			return nil, fmt.Errorf("%s: %w", patch.Path, err)
+		}
+		patched := ownedSettings(config)
+		for _, key := range slices.Sorted(maps.Keys(owned)) {
+			if patched[key] != owned[key] {
+				return nil, fmt.Errorf("%s: changes %s, which hk8s manages; use the stack file's own key for it", patch.Path, key)
+			}
+		}
+	}
+	if _, err := config.Validate(cloudMode{}); err != nil {
+		return nil, fmt.Errorf("%s: Talos refuses the patched config: %w", c.Patches[len(c.Patches)-1].Path, err)
+	}
+	if c.ControlPlane {
+		if config, err = config.PatchV1Alpha1(stampStaticPods); err != nil {
+			return nil, err
+		}
+	}
+	return encode(config)
+}
+
+func encode(config machineconfig.Provider) ([]byte, error) {
+	return config.EncodeBytes(encoder.WithComments(encoder.CommentsDisabled))
+}
+
+func (c Config) generate(secrets Secrets, m rollout.Machine, kubernetes version.Version) (machineconfig.Provider, error) {
+	bundle, err := secrets.bundle()
+	if err != nil {
+		return nil, err
+	}
+	contract, err := machineconfig.ParseContractFromVersion(c.Contract)
+	if err != nil {
+		return nil, err
+	}
+	input, err := generate.NewInput(c.Cluster, kube.URL(kube.APIName), kubernetes.Bare(),
+		generate.WithSecretsBundle(bundle),
+		generate.WithVersionContract(contract),
+		generate.WithInstallDisk("/dev/sda"),
+		generate.WithInstallImage(c.Image.Schematic.Installer(c.Image.Version)),
+		generate.WithKubePrismPort(LocalAPIPort),
+		generate.WithClusterCNIConfig(&v1alpha1.CNIConfig{CNIName: "none"}),
+		generate.WithAllowSchedulingOnControlPlanes(c.ControlPlane && c.Schedulable),
+	)
+	if err != nil {
+		return nil, err
+	}
+	input.PodNet, input.ServiceNet = []string{c.PodCIDR.String()}, []string{c.ServiceCIDR.String()}
+	role := machine.TypeWorker
+	if c.ControlPlane {
+		role = machine.TypeControlPlane
+	}
+	config, err := input.Config(role)
+	if err != nil {
+		return nil, err
+	}
+	// The generator's only label keeps balancers off control planes; Metadata has it where it belongs.
+	config, err = config.PatchV1Alpha1(func(v *v1alpha1.Config) error {
+		v.MachineConfig.MachineNodeLabels = c.RegistrationLabels()
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	var documents []string
+	for _, document := range c.documents(m) {
+		text, err := yaml.Marshal(document)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, string(text))
+	}
+	return applyPatch(config, []byte(strings.Join(documents, "---\n")))
+}
+
+func applyPatch(config machineconfig.Provider, text []byte) (machineconfig.Provider, error) {
+	patch, err := configpatcher.LoadPatch(text)
+	if err != nil {
+		return nil, err
+	}
+	if _, strategic := patch.(configpatcher.StrategicMergePatch); !strategic {
+		return nil, errors.New("a JSON 6902 patch cannot change a config of several documents; write it as a strategic merge patch, which looks like the config itself")
+	}
+	patched, err := configpatcher.Apply(configpatcher.WithConfig(config), []configpatcher.Patch{patch})
+	if err != nil {
+		return nil, err
+	}
+	return patched.Config()
+}
+
+// ownedSettings are those whose change would get around a refusal, or cut hk8s off from the node.
+func ownedSettings(config machineconfig.Provider) map[string]string {
+	raw := config.RawV1Alpha1()
+	if raw == nil || raw.MachineConfig == nil || raw.ClusterConfig == nil || raw.ClusterConfig.ControlPlane == nil {
+		return nil
+	}
+	m, cluster := config.Machine(), config.Cluster()
+	text := func(values ...any) string {
+		encoded, _ := yaml.Marshal(values) // They came from YAML.
+		return string(encoded)
+	}
+	owned := map[string]string{
+		"machine.type":                  m.Type().String(),
+		"cluster.controlPlane.endpoint": text(raw.ClusterConfig.ControlPlane),
+		"the pod or service range":      text(cluster.Network().PodCIDRs(), cluster.Network().ServiceCIDRs()),
+		"the installer image":           m.Install().Image(),
+		"the Kubernetes version": text(tagOf(m.Kubelet().Image()), tagOf(cluster.APIServer().Image()),
+			tagOf(cluster.ControllerManager().Image()), tagOf(cluster.Scheduler().Image())),
+		"the cluster's secrets": text(raw.MachineConfig.MachineCA, raw.ClusterConfig.ClusterCA, raw.ClusterConfig.ClusterSecretboxEncryptionSecret),
+	}
+	if hostname := config.NetworkHostnameConfig(); hostname != nil {
+		owned["the host name"] = hostname.Hostname()
+	}
+	return owned
+}
+
+func tagOf(image string) version.Version {
+	image, _, _ = strings.Cut(image, "@")
+	return version.Version(image[strings.LastIndex(image, ":")+1:])
+}
+
+// stampStaticPods puts a digest of each control-plane pod's settings in its environment. Without it, a
+// pod that has yet to restart with a bad flag could not be told from one that has restarted well.
+func stampStaticPods(config *v1alpha1.Config) error {
+	cluster := config.ClusterConfig
+	if cluster.APIServerConfig == nil || cluster.ControllerManagerConfig == nil || cluster.SchedulerConfig == nil {
+		return errors.New("a patch deletes the settings of a control-plane pod")
+	}
+	api, manager, scheduler := *cluster.APIServerConfig, *cluster.ControllerManagerConfig, *cluster.SchedulerConfig
+	// An image is compared by itself, and a certificate is reloaded without a restart.
+	api.ContainerImage, manager.ContainerImage, scheduler.ContainerImage, api.CertSANs = "", "", "", nil
+	return errors.Join(
+		stamp(&cluster.APIServerConfig.EnvConfig, api),
+		stamp(&cluster.ControllerManagerConfig.EnvConfig, manager),
+		stamp(&cluster.SchedulerConfig.EnvConfig, scheduler),
+	)
+}
+
+func stamp(env *v1alpha1.Env, settings any) error {
+	text, err := yaml.Marshal(settings)
+	if *env == nil {
+		*env = v1alpha1.Env{}
+	}
+	(*env)[rollout.DigestVariable] = fmt.Sprintf("%x", sha256.Sum256(text))[:16]
+	return err
+}
+
+func staticPods(config machineconfig.Provider) map[string]rollout.StaticPod {
+	cluster := config.Cluster()
+	return map[string]rollout.StaticPod{
+		"kube-apiserver":          {Image: cluster.APIServer().Image(), Digest: cluster.APIServer().Env()[rollout.DigestVariable]},
+		"kube-controller-manager": {Image: cluster.ControllerManager().Image(), Digest: cluster.ControllerManager().Env()[rollout.DigestVariable]},
+		"kube-scheduler":          {Image: cluster.Scheduler().Image(), Digest: cluster.Scheduler().Env()[rollout.DigestVariable]},
+	}
+}
+
+// cloudMode validates a config as a node on a cloud platform does.
+type cloudMode struct{}
+
+func (cloudMode) String() string        { return "cloud" }
+func (cloudMode) RequiresInstall() bool { return false }
+func (cloudMode) InContainer() bool     { return false }

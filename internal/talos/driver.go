@@ -1,0 +1,222 @@
+package talos
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/client"
+	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
+	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hk8s/hk8s/internal/kube"
+	"github.com/hk8s/hk8s/internal/pki"
+	"github.com/hk8s/hk8s/internal/rollout"
+	"github.com/hk8s/hk8s/internal/version"
+	"github.com/hk8s/hk8s/internal/wait"
+)
+
+// Driver is the rollout.Distribution of Talos.
+type Driver struct {
+	Secrets Secrets
+	Admin   pki.Credentials
+	Dial    kube.Dial
+	// Pools are the configs of the declared pools, by name.
+	Pools map[string]Config
+	// Fresh reports whether a machine may still be in maintenance mode. No other is sent secrets
+	// without proving who it is.
+	Fresh func(rollout.Machine) bool
+
+	rendered   sync.Map
+	recovering sync.Map
+}
+
+func (d *Driver) render(m rollout.Machine, kubernetes version.Version) ([]byte, error) {
+	key := fmt.Sprint(m.ID, kubernetes)
+	if text, ok := d.rendered.Load(key); ok {
+		return text.([]byte), nil
+	}
+	identity := m
+	if m.Autoscaled {
+		identity = rollout.Machine{}
+	}
+	text, err := d.Pools[m.Pool].Render(d.Secrets, identity, kubernetes)
+	if err != nil {
+		return nil, wait.Final(err)
+	}
+	d.rendered.Store(key, text)
+	return text, nil
+}
+
+// Observe implements rollout.Distribution.
+func (d *Driver) Observe(ctx context.Context, m rollout.Machine) (result rollout.Status, err error) {
+	err = d.withSession(ctx, m, readTimeout, func(ctx context.Context, s *session) (err error) {
+		result, err = s.status(ctx, m.ControlPlane)
+		return err
+	})
+	return result, err
+}
+
+// plan is the way from what a node runs to what it should.
+type plan struct {
+	config  []byte
+	change  rollout.Change
+	upgrade bool
+}
+
+func (d *Driver) plan(ctx context.Context, s *session, m rollout.Machine, kubernetes version.Version) (plan, error) {
+	text, err := d.render(m, kubernetes)
+	if err != nil || s.config == nil {
+		return plan{config: text, change: rollout.Disruptive}, err
+	}
+	image := d.Pools[m.Pool].Image
+	if image.Version.MinorsAfter(s.version) > 1 {
+		return plan{}, wait.Final(version.CheckStep("Talos", s.version, image.Version))
+	}
+	schematic, err := s.schematic(ctx)
+	if err != nil {
+		return plan{}, err
+	}
+	if s.version != image.Version || schematic != image.Schematic.ID() {
+		return plan{config: text, change: rollout.Disruptive, upgrade: true}, nil
+	}
+	if running, err := encode(s.config); err != nil || bytes.Equal(running, text) {
+		return plan{config: text}, err
+	}
+	mode, err := s.apply(ctx, &machine.ApplyConfigurationRequest{Data: text, Mode: machine.ApplyConfigurationRequest_AUTO, DryRun: true})
+	if mode == machine.ApplyConfigurationRequest_REBOOT {
+		return plan{config: text, change: rollout.Disruptive}, err
+	}
+	return plan{config: text, change: rollout.InPlace}, err
+}
+
+// apply returns the mode that the node chose. The rest of its reply is a diff that holds secrets.
+func (s *session) apply(ctx context.Context, request *machine.ApplyConfigurationRequest) (machine.ApplyConfigurationRequest_Mode, error) {
+	reply, err := s.ApplyConfiguration(ctx, request)
+	if status.Code(err) == codes.InvalidArgument {
+		return 0, wait.Final(fmt.Errorf("it refuses the config: %w", err))
+	}
+	if err != nil || len(reply.GetMessages()) == 0 {
+		return 0, errors.Join(errors.New("it did not take the config"), err)
+	}
+	return reply.GetMessages()[0].GetMode(), nil
+}
+
+func (s *session) set(ctx context.Context, text []byte, mode machine.ApplyConfigurationRequest_Mode) error {
+	_, err := s.apply(ctx, &machine.ApplyConfigurationRequest{Data: text, Mode: mode})
+	return err
+}
+
+// Pending implements rollout.Distribution.
+func (d *Driver) Pending(ctx context.Context, m rollout.Machine, kubernetes version.Version) (change rollout.Change, err error) {
+	err = d.withSession(ctx, m, readTimeout, func(ctx context.Context, s *session) error {
+		p, err := d.plan(ctx, s, m, kubernetes)
+		change = p.change
+		return err
+	})
+	return change, err
+}
+
+// Apply implements rollout.Distribution.
+func (d *Driver) Apply(ctx context.Context, m rollout.Machine, kubernetes version.Version) error {
+	return d.withSession(ctx, m, actTimeout, func(ctx context.Context, s *session) error {
+		p, err := d.plan(ctx, s, m, kubernetes)
+		if err != nil {
+			return err
+		}
+		return d.carryOut(ctx, s, m, p)
+	})
+}
+
+func (d *Driver) carryOut(ctx context.Context, s *session, m rollout.Machine, p plan) error {
+	switch {
+	case s.config == nil && !d.Fresh(m):
+		return wait.Final(errors.New("it no longer presents the cluster's certificate, so it is sent no secrets; if it was reset, replace it with `pulumi up --replace`"))
+	case s.config == nil:
+		return s.set(ctx, p.config, machine.ApplyConfigurationRequest_AUTO)
+	case p.change < rollout.Disruptive:
+		// Sent even when nothing differs, to displace what an interrupted run may have staged.
+		return s.setLive(ctx, p.config)
+	}
+	// Staged, so that one reboot serves both the config and an upgrade.
+	if err := s.set(ctx, p.config, machine.ApplyConfigurationRequest_STAGED); err != nil {
+		return err
+	}
+	if !p.upgrade {
+		return s.Reboot(ctx)
+	}
+	image := d.Pools[m.Pool].Image
+	//nolint:staticcheck // Its successor is missing from Talos 1.12, and this call is served until 1.18.
+	_, err := s.UpgradeWithOptions(ctx, client.WithUpgradeImage(image.Schematic.Installer(image.Version)))
+	return err
+}
+
+// setLive applies a config without a reboot. If that restarts the kubelet it waits for the restart to
+// begin, since until then the old kubelet's health would pass for the new one's.
+func (s *session) setLive(ctx context.Context, text []byte) error {
+	next, err := configloader.NewFromBytes(text)
+	if err != nil {
+		return err
+	}
+	before, err := s.services(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.set(ctx, text, machine.ApplyConfigurationRequest_NO_REBOOT); err != nil {
+		return err
+	}
+	if reflect.DeepEqual(s.config.RawV1Alpha1().MachineConfig.MachineKubelet, next.RawV1Alpha1().MachineConfig.MachineKubelet) {
+		return nil
+	}
+	// Not every such change restarts it, so running out of time is no failure.
+	_ = wait.For(ctx, 20*time.Second, "the kubelet to restart", func(ctx context.Context) error {
+		now, err := s.services(ctx)
+		if err == nil && proto.Equal(now["kubelet"], before["kubelet"]) {
+			return errors.New("it has not")
+		}
+		return nil
+	})
+	return ctx.Err()
+}
+
+// AdvanceAPIServer implements rollout.Distribution.
+func (d *Driver) AdvanceAPIServer(ctx context.Context, m rollout.Machine, kubernetes version.Version) error {
+	return d.withSession(ctx, m, readTimeout, func(ctx context.Context, s *session) error {
+		if s.config == nil {
+			return errors.New("it is in maintenance mode")
+		}
+		image := s.config.Cluster().APIServer().Image()
+		if tagOf(image) == kubernetes {
+			return nil
+		}
+		next, err := s.config.PatchV1Alpha1(func(config *v1alpha1.Config) error {
+			config.ClusterConfig.APIServerConfig.ContainerImage = image[:strings.LastIndex(image, ":")+1] + string(kubernetes)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		text, err := encode(next)
+		if err != nil {
+			return err
+		}
+		return s.set(ctx, text, machine.ApplyConfigurationRequest_NO_REBOOT)
+	})
+}
+
+// Register implements rollout.Distribution.
+func (d *Driver) Register(ctx context.Context, m rollout.Machine) error {
+	return d.withSession(ctx, m, readTimeout, func(ctx context.Context, s *session) error {
+		_, err := s.ServiceRestart(ctx, "kubelet")
+		return err
+	})
+}

@@ -1,0 +1,119 @@
+package talos
+
+import (
+	"context"
+	"errors"
+
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/hk8s/hk8s/internal/rollout"
+	"github.com/hk8s/hk8s/internal/version"
+)
+
+var errStarting = errors.New("it is starting with its new configuration")
+
+// Bootstrap implements rollout.Distribution.
+func (d *Driver) Bootstrap(ctx context.Context, m rollout.Machine, kubernetes version.Version, snapshot rollout.Snapshot) error {
+	return d.withSession(ctx, m, actTimeout, func(ctx context.Context, s *session) error {
+		state, err := s.status(ctx, true)
+		if err != nil {
+			return err
+		}
+		_, recovering := d.recovering.Load(m.ID)
+		if state.EtcdData && (snapshot == nil || recovering) {
+			return nil
+		}
+		p, err := d.plan(ctx, s, m, kubernetes)
+		switch {
+		case err != nil:
+			return err
+		case state.EtcdData || state.EtcdLeft:
+			return errors.Join(errStarting, s.wipe(ctx, p.config))
+		case p.change != rollout.NoChange && !p.upgrade: // An upgrade needs etcd, so it comes later.
+			return errors.Join(errStarting, d.carryOut(ctx, s, m, p))
+		}
+
+		if snapshot != nil {
+			file, err := snapshot(ctx)
+			if err != nil {
+				return err
+			}
+			defer func() { _ = file.Close() }()
+			if _, err := s.EtcdRecover(ctx, file); err != nil {
+				return err
+			}
+			d.recovering.Store(m.ID, true)
+		}
+		err = s.Client.Bootstrap(ctx, &machine.BootstrapRequest{RecoverEtcd: snapshot != nil})
+		if status.Code(err) == codes.AlreadyExists {
+			return nil
+		}
+		return err
+	})
+}
+
+// wipe reboots into the config without etcd's data. Talos has no way to erase less than its partition.
+func (s *session) wipe(ctx context.Context, config []byte) error {
+	if err := s.set(ctx, config, machine.ApplyConfigurationRequest_STAGED); err != nil {
+		return err
+	}
+	return s.ResetGeneric(ctx, &machine.ResetRequest{
+		Reboot:                 true,
+		SystemPartitionsToWipe: []*machine.ResetPartitionSpec{{Label: constants.EphemeralPartitionLabel, Wipe: true}},
+	})
+}
+
+// Rejoin implements rollout.Distribution.
+func (d *Driver) Rejoin(ctx context.Context, m rollout.Machine, kubernetes version.Version) error {
+	return d.withSession(ctx, m, actTimeout, func(ctx context.Context, s *session) error {
+		state, err := s.status(ctx, true)
+		if err != nil || state.EtcdServing || !state.EtcdData && !state.EtcdLeft {
+			return err
+		}
+		config, err := d.render(m, kubernetes)
+		if err != nil {
+			return err
+		}
+		if state.EtcdData {
+			return s.wipe(ctx, config)
+		}
+		if err := s.set(ctx, config, machine.ApplyConfigurationRequest_STAGED); err != nil {
+			return err
+		}
+		return s.Reboot(ctx)
+	})
+}
+
+// Members implements rollout.Distribution.
+func (d *Driver) Members(ctx context.Context, via rollout.Machine) (members []rollout.Member, err error) {
+	err = d.withSession(ctx, via, readTimeout, func(ctx context.Context, s *session) error {
+		reply, err := s.EtcdMemberList(ctx, &machine.EtcdMemberListRequest{QueryLocal: true})
+		for _, message := range reply.GetMessages() {
+			for _, m := range message.GetMembers() {
+				members = append(members, rollout.NewMember(m.GetId(), m.GetHostname(), m.GetPeerUrls(), m.GetIsLearner()))
+			}
+		}
+		return err
+	})
+	return members, err
+}
+
+// Leave implements rollout.Distribution.
+func (d *Driver) Leave(ctx context.Context, leaving rollout.Machine, _ rollout.Member, _ rollout.Machine) error {
+	return d.withSession(ctx, leaving, actTimeout, func(ctx context.Context, s *session) error {
+		if _, err := s.EtcdForfeitLeadership(ctx, &machine.EtcdForfeitLeadershipRequest{}); err != nil {
+			return err
+		}
+		return s.EtcdLeaveCluster(ctx, &machine.EtcdLeaveClusterRequest{})
+	})
+}
+
+// RemoveMember implements rollout.Distribution.
+func (d *Driver) RemoveMember(ctx context.Context, member rollout.Member, via rollout.Machine) error {
+	return d.withSession(ctx, via, readTimeout, func(ctx context.Context, s *session) error {
+		return s.EtcdRemoveMemberByID(ctx, &machine.EtcdRemoveMemberByIDRequest{MemberId: member.ID})
+	})
+}

@@ -1,0 +1,150 @@
+package talos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/hk8s/hk8s/internal/hetzner"
+	"github.com/hk8s/hk8s/internal/remote"
+	"github.com/hk8s/hk8s/internal/rollout"
+	"github.com/hk8s/hk8s/internal/version"
+	"github.com/hk8s/hk8s/internal/wait"
+)
+
+const buildTimeout = 15 * time.Minute
+
+// Image is a Talos disk image. Its snapshots, one for each architecture, are shared between stacks.
+type Image struct {
+	Version   version.Version
+	Schematic Schematic
+}
+
+func (i Image) labels() map[string]string {
+	return map[string]string{
+		"hk8s/talos-version":   string(i.Version),
+		"hk8s/talos-schematic": i.Schematic.ID()[:32], // A label holds 63 characters.
+	}
+}
+
+// Selector matches the image's snapshots.
+func (i Image) Selector() string { return hetzner.Selector(i.labels()) }
+
+// Snapshots finds the ids of the image's snapshots.
+func (i Image) Snapshots(ctx context.Context, client *hetzner.Client) (map[hcloud.Architecture]int64, error) {
+	images, err := hetzner.Ask(ctx, "list snapshots", func(ctx context.Context) ([]*hcloud.Image, error) {
+		return client.Image.AllWithOpts(ctx, hcloud.ImageListOpts{
+			ListOpts: hetzner.Labelled(i.Selector()),
+			Type:     []hcloud.ImageType{hcloud.ImageTypeSnapshot},
+			Status:   []hcloud.ImageStatus{hcloud.ImageStatusAvailable},
+		})
+	})
+	ids := map[hcloud.Architecture]int64{}
+	for _, image := range images {
+		ids[image.Architecture] = max(ids[image.Architecture], image.ID)
+	}
+	return ids, err
+}
+
+// Builder makes snapshots on short-lived servers.
+type Builder struct {
+	Client               *hetzner.Client
+	Access               *remote.Access
+	Log                  rollout.Log
+	Cluster              string
+	SSHKeyID, FirewallID int64
+}
+
+// Clear deletes the builders that an earlier run left.
+func (b Builder) Clear(ctx context.Context) error {
+	left, err := b.Client.Servers(ctx, hetzner.Selector(hetzner.RoleLabels(b.Cluster, hetzner.ImageBuilder)))
+	if err != nil {
+		return err
+	}
+	return b.Client.DeleteServers(ctx, left...)
+}
+
+// Build makes a snapshot. The server type's disk is the least that a server from it needs.
+func (b Builder) Build(ctx context.Context, image Image, serverType hetzner.ServerType, location string) (err error) {
+	name := fmt.Sprintf("%s-image.%s", b.Cluster, serverType.Architecture) // No node's name has a dot.
+	key := &hcloud.SSHKey{ID: b.SSHKeyID}
+	b.Log.Progress("building the Talos %s image for %s, which takes some minutes", image.Version, serverType.Architecture)
+	created, err := hetzner.Ask(ctx, "create the image builder", func(ctx context.Context) (hcloud.ServerCreateResult, error) {
+		created, _, err := b.Client.Server.Create(ctx, hcloud.ServerCreateOpts{
+			Name:             name,
+			ServerType:       &hcloud.ServerType{Name: serverType.Name},
+			Location:         &hcloud.Location{Name: location},
+			Image:            &hcloud.Image{Name: "ubuntu-24.04"},
+			SSHKeys:          []*hcloud.SSHKey{key},
+			Firewalls:        []*hcloud.ServerCreateFirewall{{Firewall: hcloud.Firewall{ID: b.FirewallID}}},
+			Labels:           hetzner.RoleLabels(b.Cluster, hetzner.ImageBuilder),
+			StartAfterCreate: new(false),
+		})
+		return created, err
+	})
+	if err != nil {
+		return err
+	}
+	server := created.Server
+	defer func() { err = errors.Join(err, b.Client.DeleteServers(context.WithoutCancel(ctx), server)) }()
+
+	if err := b.Client.Finish(ctx, "create "+name, append(created.NextActions, created.Action)...); err != nil {
+		return err
+	}
+	err = b.Client.Act(ctx, "enable the rescue system on "+name, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+		result, response, err := b.Client.Server.EnableRescue(ctx, server, hcloud.ServerEnableRescueOpts{
+			Type: hcloud.ServerRescueTypeLinux64, SSHKeys: []*hcloud.SSHKey{key},
+		})
+		return result.Action, response, err
+	})
+	if err != nil {
+		return err
+	}
+	if err := b.Client.PowerOn(ctx, server); err != nil {
+		return err
+	}
+	if err := b.write(ctx, server, image.WriteScript(serverType.Architecture)); err != nil {
+		return err
+	}
+	if err := b.Client.Shutdown(ctx, server, buildTimeout); err != nil {
+		return err
+	}
+	labels := hetzner.Labels(b.Cluster)
+	maps.Copy(labels, image.labels())
+	return b.Client.Act(ctx, "snapshot "+name, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+		result, response, err := b.Client.Server.CreateImage(ctx, server, &hcloud.ServerCreateImageOpts{
+			Type: hcloud.ImageTypeSnapshot, Labels: labels, Description: new(fmt.Sprintf("Talos %s (%s)", image.Version, serverType.Architecture)),
+		})
+		return result.Action, response, err
+	})
+}
+
+func (b Builder) write(ctx context.Context, server *hcloud.Server, script string) error {
+	machine := rollout.Machine{Name: server.Name, PublicIP: hetzner.PublicIP(server)}
+	return wait.For(ctx, buildTimeout, server.Name+" to write the Talos image (network.allow must admit this machine)", func(ctx context.Context) error {
+		shell, err := b.Access.Rescue(ctx, machine)
+		if err != nil {
+			return err
+		}
+		defer shell.Close()
+		_, err = shell.Script(ctx, script)
+		return err
+	})
+}
+
+// WriteScript streams the image onto the disk, in the rescue system.
+func (i Image) WriteScript(architecture hcloud.Architecture) string {
+	file := map[hcloud.Architecture]string{hcloud.ArchitectureX86: "hcloud-amd64.raw.xz", hcloud.ArchitectureARM: "hcloud-arm64.raw.xz"}[architecture]
+	// sh has no pipefail. xz fails on a download that is cut short, and the marker carries that out.
+	return fmt.Sprintf(`set -eu
+rm -f /tmp/unpacked
+blkdiscard -f /dev/sda
+curl -fsSL %s | { xz -dc && touch /tmp/unpacked; } | dd of=/dev/sda bs=4M status=none
+test -e /tmp/unpacked
+sync`, shellescape.Quote(fmt.Sprintf("https://%s/image/%s/%s/%s", factory, i.Schematic.ID(), i.Version, file)))
+}
