@@ -1,0 +1,210 @@
+// Package ccm simulates the hcloud cloud controller manager: it initialises Nodes, and keeps routes
+// for their pods and load balancers for Services.
+package ccm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/hk8s/hk8s/sandbox/nodes/program"
+)
+
+const (
+	name = "hcloud-cloud-controller-manager"
+	// UninitializedTaint is on a Node from its registration until a cloud controller has seen it.
+	UninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+	// ProvidedIPAnnotation holds the address that a kubelet was told to use.
+	ProvidedIPAnnotation = "alpha.kubernetes.io/provided-node-ip"
+	// orphanAge is when a real cluster would drop the Node of a deleted server. It is not
+	// shortened, so that it does not hide a Node that someone else should have deleted.
+	orphanAge = 45 * time.Second
+)
+
+// Manager is a running cloud controller manager.
+type Manager struct {
+	*program.Container
+	client    *hcloud.Client
+	network   *hcloud.Network
+	podRange  *net.IPNet // nil without routes
+	balancers bool
+
+	// What was last brought about, so that the API is only called for a change.
+	routes      map[string]string
+	services    map[types.UID]string
+	orphansSeen time.Time
+}
+
+// Runs reports whether a pod is the cloud controller manager.
+func Runs(pod *corev1.Pod) bool {
+	return strings.Contains(pod.Spec.Containers[0].Image, name) || pod.Spec.Containers[0].Name == name
+}
+
+// Start fails where the real program would exit.
+func Start(ctx context.Context, c *program.Container) (*Manager, error) {
+	if c.Env["HCLOUD_TOKEN"] == "" {
+		return nil, errors.New(`environment variable "HCLOUD_TOKEN" is required`)
+	}
+	if c.Env["HCLOUD_LOAD_BALANCERS_LOCATION"] != "" && c.Env["HCLOUD_LOAD_BALANCERS_NETWORK_ZONE"] != "" {
+		return nil, errors.New("only one of HCLOUD_LOAD_BALANCERS_LOCATION and HCLOUD_LOAD_BALANCERS_NETWORK_ZONE can be set")
+	}
+	var bools program.Bools
+	m := &Manager{
+		Container: c, client: c.Hetzner("hcloud-cloud-controller", c.Env["HCLOUD_TOKEN"]), services: map[types.UID]string{},
+		balancers: bools.Parse(c.Env["HCLOUD_LOAD_BALANCERS_ENABLED"], true),
+	}
+	routes := bools.Parse(c.Env["HCLOUD_NETWORK_ROUTES_ENABLED"], true)
+	_, _, err := m.client.Server.List(ctx, hcloud.ServerListOpts{ListOpts: hcloud.ListOpts{PerPage: 1}})
+	if err := errors.Join(err, bools.Err); err != nil {
+		return nil, err
+	}
+	network := c.Env["HCLOUD_NETWORK"]
+	if network == "" {
+		return m, nil
+	}
+	if m.network, _, err = m.client.Network.Get(ctx, network); m.network == nil {
+		return nil, errors.Join(fmt.Errorf("network %s not found", network), err)
+	}
+	if cidr := c.Flag("cluster-cidr"); routes && cidr != "" {
+		_, m.podRange, err = net.ParseCIDR(cidr)
+	}
+	return m, err
+}
+
+// Sync implements program.Program.
+func (m *Manager) Sync(ctx context.Context) error {
+	var faults error
+	nodes := m.Nodes()
+	for _, node := range nodes {
+		if slices.ContainsFunc(node.Spec.Taints, isUninitialized) {
+			faults = errors.Join(faults, m.initialize(ctx, node.DeepCopy()))
+		}
+	}
+	return errors.Join(faults, m.syncServices(ctx, nodes), m.syncRoutes(ctx, nodes), m.deleteOrphans(ctx, nodes))
+}
+
+func isUninitialized(taint corev1.Taint) bool { return taint.Key == UninitializedTaint }
+
+func serverID(node *corev1.Node) int64 {
+	id, _ := strconv.ParseInt(strings.TrimPrefix(node.Spec.ProviderID, "hcloud://"), 10, 64)
+	return id
+}
+
+func (m *Manager) server(ctx context.Context, node *corev1.Node) (server *hcloud.Server, err error) {
+	if node.Spec.ProviderID == "" {
+		server, _, err = m.client.Server.GetByName(ctx, node.Name)
+	} else {
+		server, _, err = m.client.Server.GetByID(ctx, serverID(node))
+	}
+	return server, err
+}
+
+func (m *Manager) initialize(ctx context.Context, node *corev1.Node) error {
+	server, err := m.server(ctx, node)
+	if server == nil {
+		return errors.Join(fmt.Errorf("no server matches the Node %s", node.Name), err)
+	}
+	addresses := []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: server.Name}}
+	family := cmp.Or(m.Env["HCLOUD_INSTANCES_ADDRESS_FAMILY"], "ipv4")
+	if public := server.PublicNet.IPv4; family != "ipv6" && !public.IsUnspecified() {
+		addresses = append(addresses, corev1.NodeAddress{Type: corev1.NodeExternalIP, Address: public.IP.String()})
+	}
+	if public := server.PublicNet.IPv6; family != "ipv4" && !public.IsUnspecified() {
+		public.IP[len(public.IP)-1] |= 1
+		addresses = append(addresses, corev1.NodeAddress{Type: corev1.NodeExternalIP, Address: public.IP.String()})
+	}
+	for _, private := range server.PrivateNet {
+		if m.network != nil && private.Network.ID == m.network.ID {
+			addresses = append(addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: private.IP.String()})
+		}
+	}
+	provided := node.Annotations[ProvidedIPAnnotation]
+	if provided != "" && !slices.ContainsFunc(addresses, func(a corev1.NodeAddress) bool { return a.Address == provided }) {
+		return fmt.Errorf("provided node ip for node %s is not valid: %s", node.Name, provided)
+	}
+	if !slices.Equal(node.Status.Addresses, addresses) {
+		node.Status.Addresses = addresses
+		if node, err = m.Core().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{}); err != nil {
+			return err
+		}
+	}
+	node.Spec.ProviderID = fmt.Sprintf("hcloud://%d", server.ID)
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isUninitialized)
+	metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelInstanceTypeStable, server.ServerType.Name)
+	metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelTopologyRegion, server.Location.Name)
+	metav1.SetMetaDataLabel(&node.ObjectMeta, "instance.hetzner.cloud/provided-by", "cloud")
+	_, err = m.Core().Nodes().Update(ctx, node, metav1.UpdateOptions{})
+	return err
+}
+
+func (m *Manager) deleteOrphans(ctx context.Context, nodes []*corev1.Node) (faults error) {
+	if time.Since(m.orphansSeen) < 5*time.Second {
+		return nil
+	}
+	m.orphansSeen = time.Now()
+	for _, node := range nodes {
+		if !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown && time.Since(c.LastTransitionTime.Time) > orphanAge
+		}) {
+			continue
+		}
+		server, err := m.server(ctx, node)
+		if server == nil && err == nil {
+			err = m.DeleteNode(ctx, node.Name)
+		}
+		faults = errors.Join(faults, err)
+	}
+	return faults
+}
+
+// syncRoutes keeps one route for each Node's pod range, and no other within the cluster's.
+func (m *Manager) syncRoutes(ctx context.Context, nodes []*corev1.Node) error {
+	if m.podRange == nil {
+		return nil
+	}
+	wanted := map[string]string{}
+	for _, node := range nodes {
+		for _, address := range node.Status.Addresses {
+			if address.Type == corev1.NodeInternalIP && node.Spec.PodCIDR != "" {
+				wanted[node.Spec.PodCIDR] = address.Address
+			}
+		}
+	}
+	if m.routes != nil && maps.Equal(wanted, m.routes) {
+		return nil
+	}
+	network, _, err := m.client.Network.GetByID(ctx, m.network.ID)
+	if network == nil {
+		return errors.Join(errors.New("the network is gone"), err)
+	}
+	await := program.Await(ctx, m.client)
+	missing := maps.Clone(wanted)
+	for _, route := range network.Routes {
+		if destination := route.Destination.String(); wanted[destination] == route.Gateway.String() {
+			delete(missing, destination)
+		} else if m.podRange.Contains(route.Destination.IP) {
+			err = errors.Join(err, await(m.client.Network.DeleteRoute(ctx, network, hcloud.NetworkDeleteRouteOpts{Route: route})))
+		}
+	}
+	for cidr, gateway := range missing {
+		_, destination, _ := net.ParseCIDR(cidr) // the API server has validated it
+		route := hcloud.NetworkRoute{Destination: destination, Gateway: net.ParseIP(gateway)}
+		err = errors.Join(err, await(m.client.Network.AddRoute(ctx, network, hcloud.NetworkAddRouteOpts{Route: route})))
+	}
+	if err == nil {
+		m.routes = wanted
+	}
+	return err
+}

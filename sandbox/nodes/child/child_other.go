@@ -1,0 +1,13 @@
+//go:build !linux
+
+package child
+
+import (
+	"errors"
+	"os/exec"
+)
+
+func tie(*exec.Cmd) error { return errors.New("the sandbox's nodes run only on Linux") }
+
+// Isolate does nothing here, where Run refuses every command.
+func Isolate(*exec.Cmd) {}

@@ -1,0 +1,86 @@
+package cluster
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// audit journals what a request does to a Node or its pods before the client hears the answer. A watch
+// would do it later, and so out of order with what the client does next.
+type audit struct {
+	cluster *Cluster
+	// via is the control plane that answers, if the request came through one.
+	via  *Member
+	next http.RoundTripper
+}
+
+func (a audit) RoundTrip(request *http.Request) (*http.Response, error) {
+	path, core := strings.CutPrefix(request.URL.Path, "/api/v1/")
+	if !core || request.Method == http.MethodGet || request.URL.Query().Has("dryRun") {
+		return a.next.RoundTrip(request)
+	}
+	// A request that may have taken effect is seen through, even if its client goes away.
+	detached := request.WithContext(a.cluster.ctx)
+	switch parts := strings.Split(path, "/"); {
+	case len(parts) == 2 && parts[0] == "nodes":
+		return a.changeNode(detached, parts[1])
+	case len(parts) == 5 && parts[2] == "pods" && parts[4] == "eviction":
+		return a.evict(detached, parts[1], parts[3])
+	}
+	return a.next.RoundTrip(request)
+}
+
+func (a audit) changeNode(request *http.Request, name string) (*http.Response, error) {
+	c, ctx := a.cluster, request.Context()
+	lock, _ := c.nodeLocks.LoadOrStore(name, &sync.Mutex{})
+	lock.(*sync.Mutex).Lock()
+	defer lock.(*sync.Mutex).Unlock()
+	before, missing := c.core.Nodes().Get(ctx, name, metav1.GetOptions{})
+	response, err := a.next.RoundTrip(request)
+	if err != nil || missing != nil || response.StatusCode >= http.StatusMultipleChoices {
+		return response, err
+	}
+	after, err := c.core.Nodes().Get(ctx, name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		c.nodeDeleted(ctx, name, a.via)
+	case err != nil || before.Spec.Unschedulable == after.Spec.Unschedulable:
+	case after.Spec.Unschedulable:
+		c.world.Journal.Record(name, "cordoned")
+	default:
+		c.world.Journal.Record(name, "uncordoned")
+	}
+	return response, nil
+}
+
+func (a audit) evict(request *http.Request, namespace, name string) (*http.Response, error) {
+	pod, missing := a.cluster.core.Pods(namespace).Get(request.Context(), name, metav1.GetOptions{})
+	response, err := a.next.RoundTrip(request)
+	if err == nil && missing == nil && response.StatusCode < http.StatusMultipleChoices && pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil {
+		a.cluster.world.Journal.Record(pod.Spec.NodeName, "evicted")
+	}
+	return response, err
+}
+
+func (c *Cluster) nodeDeleted(ctx context.Context, name string, via *Member) {
+	if c.options.NodeOwnsMember {
+		c.report(name, c.core.Secrets(metav1.NamespaceSystem).Delete(ctx, passwordSecret(name), metav1.DeleteOptions{}))
+	}
+	c.world.Lock()
+	defer c.world.Unlock()
+	c.world.Journal.Record(name, "node-deleted")
+	if server := c.world.Named(name); server != nil {
+		server.Left()
+	}
+	for _, member := range c.members {
+		// k3s never removes the member of the server that does the removing.
+		if c.options.NodeOwnsMember && member.node == name && !member.Removed && member != via {
+			c.report("removing the etcd member of "+name, c.Remove(member.ID))
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package cluster
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/hk8s/hk8s/sandbox/nodes/guest"
+	"github.com/hk8s/hk8s/sandbox/nodes/plane"
+)
+
+// APIPort is where a control plane serves Kubernetes.
+const APIPort = 6443
+
+// API is how one node's API server presents itself.
+type API struct {
+	Certificate *tls.Certificate
+	ClientCAs   *x509.CertPool
+	Version     string
+}
+
+// APINames returns the names that every API server's certificate has.
+func APINames(serviceCIDR, domain string) []string {
+	names := []string{"localhost", "127.0.0.1", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + domain}
+	if services, err := netip.ParsePrefix(serviceCIDR); err == nil {
+		names = append(names, services.Masked().Addr().Next().String())
+	}
+	return names
+}
+
+// Serve has the node serve the API whenever its etcd is healthy, or stop when api is nil.
+// Giving it another API keeps its connections.
+func (m *Member) Serve(api *API) {
+	if m.api != api {
+		m.api = api
+		m.Cluster.update()
+	}
+}
+
+// Serving reports whether the node's API answers. That of a nil member does not.
+func (m *Member) Serving() bool { return m != nil && m.front != nil }
+
+// front ends TLS for one node, and passes requests on to the real API server.
+type front struct {
+	api      atomic.Pointer[API]
+	listener *guest.Listener
+}
+
+func (m *Member) updateFront() {
+	if m.api == nil || !m.Healthy() || !m.Cluster.ready || m.server.Context().Err() != nil {
+		if m.front != nil {
+			_ = m.front.listener.Close()
+			m.front = nil
+		}
+		return
+	}
+	if m.front != nil {
+		m.front.api.Store(m.api)
+		return
+	}
+	f, c := &front{listener: m.server.Listen(APIPort)}, m.Cluster
+	f.api.Store(m.api)
+	m.front = f
+	silent := log.New(io.Discard, "", 0)
+	server := &http.Server{
+		ErrorLog: silent, ReadHeaderTimeout: time.Minute,
+		TLSConfig: &tls.Config{GetConfigForClient: f.tlsConfig},
+		Handler: &httputil.ReverseProxy{
+			ErrorLog: silent, Transport: audit{cluster: c, via: m, next: c.plane.Front}, ModifyResponse: f.reportVersion,
+			Rewrite: func(r *httputil.ProxyRequest) {
+				r.SetURL(c.plane.URL)
+				identify(r.In.TLS, r.Out.Header)
+			},
+		},
+	}
+	c.world.Go(func() { _ = server.ServeTLS(f.listener, "", "") })
+}
+
+func (f *front) tlsConfig(*tls.ClientHelloInfo) (*tls.Config, error) {
+	api := f.api.Load()
+	return &tls.Config{
+		Certificates: []tls.Certificate{*api.Certificate}, NextProtos: []string{"h2", "http/1.1"},
+		ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: api.ClientCAs,
+	}, nil
+}
+
+// identify names the verified client. A request without one is left to its bearer token.
+func identify(state *tls.ConnectionState, header http.Header) {
+	header.Del(plane.UserHeader)
+	header.Del(plane.GroupHeader)
+	if len(state.VerifiedChains) > 0 {
+		subject := state.VerifiedChains[0][0].Subject
+		header.Set(plane.UserHeader, subject.CommonName)
+		header[plane.GroupHeader] = subject.Organization
+	}
+}
+
+// reportVersion makes /version that of the node, and not of the binary that stands in for it.
+func (f *front) reportVersion(response *http.Response) error {
+	if strings.TrimSuffix(response.Request.URL.Path, "/") != "/version" || response.StatusCode != http.StatusOK {
+		return nil
+	}
+	info := version.Info{GitVersion: f.api.Load().Version, Platform: "linux/amd64"}
+	if parts := strings.Split(strings.TrimPrefix(info.GitVersion, "v"), "."); len(parts) > 1 {
+		info.Major, info.Minor = parts[0], parts[1]
+	}
+	body, err := json.Marshal(info)
+	_ = response.Body.Close()
+	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	response.Header.Set("Content-Length", strconv.Itoa(len(body)))
+	return err
+}

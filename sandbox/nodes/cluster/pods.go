@@ -1,0 +1,176 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func isReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+func isFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func (t *nodeTurn) deletePod(ctx context.Context, pod *corev1.Pod) error {
+	pods := t.core.Pods(pod.Namespace)
+	// A Job keeps its finalizer on a pod until that has ended.
+	if len(pod.Finalizers) > 0 && !isFinished(pod) {
+		ended := pod.DeepCopy()
+		ended.Status.Phase = corev1.PodFailed
+		if err := t.pods.written(pods.UpdateStatus(ctx, ended, metav1.UpdateOptions{})); err != nil {
+			return err
+		}
+	}
+	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 {
+		return nil
+	}
+	return pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{UID: &pod.UID}})
+}
+
+// abandonPods marks the pods of a silent node not Ready. Nothing there can confirm their end, so
+// those that are deleted stay Terminating.
+func (t *nodeTurn) abandonPods(ctx context.Context) (faults error) {
+	for _, pod := range t.bound {
+		if isReady(pod) {
+			pod = pod.DeepCopy()
+			setCondition(pod, corev1.PodReady, false)
+			faults = cmp.Or(faults, t.pods.written(t.core.Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})))
+		}
+	}
+	return faults
+}
+
+func (t *nodeTurn) runPods(ctx context.Context, node *corev1.Node) (faults error) {
+	for _, pod := range t.bound {
+		switch {
+		case pod.DeletionTimestamp != nil:
+			faults = cmp.Or(faults, t.deletePod(ctx, pod))
+		case isFinished(pod):
+		case !pod.Spec.HostNetwork && readiness(node) != corev1.ConditionTrue:
+		case (isCNI(pod) || !pod.Spec.HostNetwork) && node.Spec.PodCIDR == "":
+		default:
+			faults = cmp.Or(faults, t.runPod(ctx, node, pod))
+		}
+	}
+	return faults
+}
+
+func (t *nodeTurn) runPod(ctx context.Context, node *corev1.Node, pod *corev1.Pod) error {
+	failure := t.startFailure(ctx, pod)
+	if failure == nil && isReady(pod) {
+		return nil
+	}
+	if statuses := pod.Status.ContainerStatuses; failure != nil && len(statuses) > 0 {
+		if waiting := statuses[0].State.Waiting; waiting != nil && waiting.Message == failure.Error() {
+			return nil
+		}
+	}
+	pod = pod.DeepCopy()
+	now := metav1.Now()
+	status := &pod.Status
+	status.Phase, status.StartTime, status.HostIP = corev1.PodRunning, cmp.Or(status.StartTime, &now), t.kubelet.Address.String()
+	status.HostIPs = []corev1.HostIP{{IP: status.HostIP}}
+	status.PodIP = podIP(node, pod)
+	status.PodIPs = []corev1.PodIP{{IP: status.PodIP}}
+	done := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: now, FinishedAt: now}}
+	state := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}}
+	if failure != nil {
+		status.Phase = corev1.PodPending
+		state = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: failure.Error()}}
+	} else if pod.Spec.RestartPolicy != corev1.RestartPolicyAlways {
+		status.Phase, state = corev1.PodSucceeded, done
+	}
+	running := state.Running != nil
+	status.InitContainerStatuses = containerStatuses(pod.Spec.InitContainers, done, true)
+	status.ContainerStatuses = containerStatuses(pod.Spec.Containers, state, running)
+	setCondition(pod, corev1.PodInitialized, true)
+	setCondition(pod, corev1.ContainersReady, running)
+	setCondition(pod, corev1.PodReady, running)
+	return t.pods.written(t.core.Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{}))
+}
+
+// startFailure says why a pod's containers would not come up.
+func (t *nodeTurn) startFailure(ctx context.Context, pod *corev1.Pod) error {
+	for _, container := range pod.Spec.Containers {
+		if Unpullable(container.Image) {
+			return fmt.Errorf("failed to pull image %q: not found", container.Image)
+		}
+		var host, port string
+		for _, variable := range container.Env {
+			switch variable.Name {
+			case "KUBERNETES_SERVICE_HOST":
+				host = variable.Value
+			case "KUBERNETES_SERVICE_PORT":
+				port = variable.Value
+			}
+		}
+		if (host == "127.0.0.1" || host == "localhost") && (!pod.Spec.HostNetwork || !slices.Contains(t.kubelet.LocalAPIPorts, port)) {
+			return fmt.Errorf("dial tcp %s:%s: connection refused", host, port)
+		}
+	}
+	return t.startProgram(ctx, t.kubelet, pod)
+}
+
+func podIP(node *corev1.Node, pod *corev1.Pod) string {
+	prefix, err := netip.ParsePrefix(node.Spec.PodCIDR)
+	if pod.Spec.HostNetwork || err != nil {
+		return pod.Status.HostIP
+	}
+	address := prefix.Addr().As4()
+	address[3] += byte(2 + crc32.ChecksumIEEE([]byte(pod.UID))%(1<<min(8, max(2, 32-prefix.Bits()))-3))
+	return netip.AddrFrom4(address).String()
+}
+
+func containerStatuses(containers []corev1.Container, state corev1.ContainerState, ready bool) (statuses []corev1.ContainerStatus) {
+	for _, container := range containers {
+		statuses = append(statuses, corev1.ContainerStatus{
+			Name: container.Name, Image: container.Image, State: state, Ready: ready, Started: new(state.Running != nil),
+		})
+	}
+	return statuses
+}
+
+func setCondition(pod *corev1.Pod, kind corev1.PodConditionType, holds bool) {
+	condition := corev1.PodCondition{Type: kind, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now()}
+	if holds {
+		condition.Status = corev1.ConditionTrue
+	}
+	pod.Status.Conditions = append(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind }), condition)
+}
+
+// runStaticPods keeps a mirror pod for each control plane component. runPods gives them their status.
+func (t *nodeTurn) runStaticPods(ctx context.Context, node *corev1.Node) (faults error) {
+	for component, image := range t.upkeep.StaticPods {
+		name := component + "-" + t.name
+		if pod := t.pods.get(metav1.NamespaceSystem, name); pod != nil {
+			if pod.Spec.Containers[0].Image != image {
+				faults = errors.Join(faults, t.deletePod(ctx, pod))
+			}
+			continue
+		}
+		faults = errors.Join(faults, t.pods.written(t.core.Pods(metav1.NamespaceSystem).Create(ctx, &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{
+				Name: name, Labels: map[string]string{"k8s-app": component, "component": component, "tier": "control-plane"},
+				Annotations:     map[string]string{corev1.MirrorPodAnnotationKey: "static"},
+				OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID, Controller: new(true)}},
+			},
+			Spec: corev1.PodSpec{
+				NodeName: t.name, HostNetwork: true, Containers: []corev1.Container{{Name: component, Image: image}},
+				Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute}},
+			},
+		}, metav1.CreateOptions{})))
+	}
+	return faults
+}

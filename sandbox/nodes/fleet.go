@@ -1,0 +1,158 @@
+// Package nodes simulates what runs on the sandbox's servers: Talos, Ubuntu with k3s, the rescue
+// system, and the Kubernetes clusters that they form.
+package nodes
+
+import (
+	"fmt"
+	"net"
+
+	"github.com/hk8s/hk8s/sandbox/cloud"
+	"github.com/hk8s/hk8s/sandbox/nodes/cluster"
+	"github.com/hk8s/hk8s/sandbox/nodes/guest"
+	"github.com/hk8s/hk8s/sandbox/nodes/talos"
+)
+
+type (
+	// Config connects a Fleet to the rest of the sandbox.
+	Config = guest.Config
+	// Latency slows nodes down.
+	Latency = guest.Latency
+	// State is what a test can see of a node.
+	State = guest.State
+)
+
+// Fleet runs the machines behind a cloud's servers. It is safe for concurrent use.
+type Fleet struct {
+	world    *guest.World
+	clusters *cluster.Registry
+}
+
+var _ cloud.Host = (*Fleet)(nil)
+
+// New returns a fleet without servers.
+func New(config Config) *Fleet {
+	world := guest.NewWorld(config)
+	return &Fleet{world: world, clusters: cluster.NewRegistry(world)}
+}
+
+// Close stops every node and process. It returns what went wrong in the sandbox itself, such as
+// a port that could not be opened.
+func (f *Fleet) Close() error { return f.world.Close() }
+
+func (f *Fleet) with(id int64, do func(*guest.Server)) {
+	f.world.Lock()
+	defer f.world.Unlock()
+	if server := f.world.Server(id); server != nil {
+		do(server)
+	}
+}
+
+// Create implements cloud.Host.
+func (f *Fleet) Create(id int64, disk cloud.Disk) {
+	f.world.Lock()
+	defer f.world.Unlock()
+	if f.world.Context().Err() == nil {
+		f.install(f.world.Add(id, disk), disk)
+	}
+}
+
+func (f *Fleet) install(server *guest.Server, disk cloud.Disk) {
+	server.Install(disk, nil)
+	switch {
+	case disk.Architecture != server.Machine().Architecture:
+	case disk.OS == "talos":
+		server.Installed = talos.New(server, f.clusters)
+	}
+}
+
+// PowerOn implements cloud.Host.
+func (f *Fleet) PowerOn(id int64, rescueKeys []string) {
+	f.with(id, func(server *guest.Server) {
+		server.PowerOn()
+	})
+}
+
+// PowerOff implements cloud.Host.
+func (f *Fleet) PowerOff(id int64) { f.with(id, (*guest.Server).PowerOff) }
+
+// Shutdown implements cloud.Host. Only a running system hears the request.
+func (f *Fleet) Shutdown(id int64) (obeyed bool) {
+	f.with(id, func(server *guest.Server) {
+		if obeyed = server.Running() != nil; obeyed {
+			server.PowerOff()
+		}
+	})
+	return obeyed
+}
+
+// Snapshot implements cloud.Host.
+func (f *Fleet) Snapshot(id int64) (disk cloud.Disk) {
+	f.with(id, func(server *guest.Server) { disk = server.Disk })
+	return disk
+}
+
+// Delete implements cloud.Host. A server that was killed takes its fault with it.
+func (f *Fleet) Delete(id int64) { f.with(id, (*guest.Server).Remove) }
+
+// Dial connects to a server's port from inside its network, where no firewall applies.
+func (f *Fleet) Dial(id int64, port int) (conn net.Conn, err error) {
+	err = fmt.Errorf("no server has the id %d", id)
+	f.with(id, func(server *guest.Server) { conn, err = server.Dial(port) })
+	return conn, err
+}
+
+// Kill stops a server without telling the cloud. It stays dead until Revive.
+func (f *Fleet) Kill(name string) error {
+	f.world.Lock()
+	defer f.world.Unlock()
+	server := f.world.Named(name)
+	if server == nil {
+		return fmt.Errorf("no server is named %q", name)
+	}
+	server.Kill()
+	return nil
+}
+
+// NeverBoot keeps any server of this name from booting until Revive.
+func (f *Fleet) NeverBoot(name string) {
+	f.world.Lock()
+	defer f.world.Unlock()
+	f.world.Faults(name).NeverBoot = true
+}
+
+// Revive ends Kill and NeverBoot.
+func (f *Fleet) Revive(name string) error {
+	f.world.Lock()
+	defer f.world.Unlock()
+	faults := f.world.Faults(name)
+	server := f.world.Named(name)
+	if server == nil && !faults.NeverBoot {
+		return fmt.Errorf("no server is named %q", name)
+	}
+	faults.NeverBoot = false
+	if server != nil {
+		server.Revive()
+	}
+	return nil
+}
+
+// DropConnections lets skip Talos API calls or SSH commands to a node through, and cuts the
+// connection of the next count: alternately after and before the call took effect.
+func (f *Fleet) DropConnections(name string, skip, count int) {
+	f.world.Lock()
+	defer f.world.Unlock()
+	f.world.Faults(name).Drop(skip, count)
+}
+
+// ScaleUp makes the cluster autoscaler add one server to a group, as a pending pod would.
+func (f *Fleet) ScaleUp(group string) error { return f.clusters.ScaleUp(group) }
+
+// Inspect describes the server with this name.
+func (f *Fleet) Inspect(name string) (State, bool) {
+	f.world.Lock()
+	defer f.world.Unlock()
+	if server := f.world.Named(name); server != nil {
+		return server.State(), true
+	}
+	return State{}, false
+}

@@ -1,0 +1,239 @@
+package talos
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/blang/semver/v4"
+	"github.com/siderolabs/talos/pkg/machinery/config"
+	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/hk8s/hk8s/sandbox/nodes/cluster"
+	"github.com/hk8s/hk8s/sandbox/nodes/pki"
+	"github.com/hk8s/hk8s/sandbox/nodes/plane"
+)
+
+// cloudMode is the runtime mode of a node that booted from a cloud image.
+type cloudMode struct{}
+
+func (cloudMode) String() string        { return "cloud" }
+func (cloudMode) RequiresInstall() bool { return false }
+func (cloudMode) InContainer() bool     { return false }
+
+// machineConfig is a validated config. It never changes.
+type machineConfig struct {
+	config.Provider
+	text     string
+	warnings []string
+}
+
+// loadConfig accepts what a node of this Talos version would.
+func loadConfig(data []byte, talos semver.Version) (*machineConfig, error) {
+	provider, err := configloader.NewFromBytes(data)
+	if err != nil {
+		return nil, err
+	}
+	since13 := []string{
+		"KubeSpanConfig", "EnvironmentConfig", "RoutingRuleConfig", "ImageVerificationConfig",
+		"BlackholeRouteConfig", "TCPProbeConfig", "ExternalVolumeConfig", "VRFConfig",
+	}
+	for _, document := range provider.Documents() {
+		if talos.Minor < 13 && slices.Contains(since13, document.Kind()) {
+			return nil, fmt.Errorf("%q %q: not registered", document.Kind(), document.APIVersion())
+		}
+	}
+	c := &machineConfig{Provider: provider, text: string(data)}
+	if c.warnings, err = provider.Validate(cloudMode{}); err != nil || !c.complete() {
+		return c, err
+	}
+	images := c.staticPods()
+	images["kubelet"] = c.Machine().Kubelet().Image()
+	for component, image := range images {
+		// Each of Talos 1.12 to 1.14 supports six minors, and 1.12's are 1.30 to 1.35.
+		version, invalid := semver.ParseTolerant(imageTag(image))
+		if invalid != nil || version.Minor < talos.Minor+18 || version.Minor > talos.Minor+23 {
+			err = errors.Join(err, fmt.Errorf("%s image is not valid: version of Kubernetes %s is not supported with Talos %s", component, imageTag(image), talos))
+		}
+	}
+	return c, err
+}
+
+func imageTag(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	return image[strings.LastIndex(image, ":")+1:]
+}
+
+// complete reports whether a node can leave maintenance with this config, which may be nil.
+func (c *machineConfig) complete() bool { return c != nil && c.CompleteForBoot() }
+
+func (c *machineConfig) controlPlane() bool {
+	return c.complete() && c.Machine().Type().IsControlPlane()
+}
+
+// needsReboot reports whether a running node could not take next. Only the v1alpha1 document matters.
+func (c *machineConfig) needsReboot(next *machineConfig) bool {
+	return !reflect.DeepEqual(c.bootOnly(), next.bootOnly())
+}
+
+func (c *machineConfig) bootOnly() any {
+	raw := c.RawV1Alpha1().DeepCopy()
+	raw.ConfigDebug, raw.ClusterConfig = nil, nil
+	m := raw.MachineConfig
+	m.MachineCA, m.MachineAcceptedCAs, m.MachineCertSANs, m.MachineInstall = nil, nil, nil, nil
+	m.MachineSysfs, m.MachineSysctls, m.MachineLogging, m.MachineControlPlane = nil, nil, nil, nil
+	m.MachineKubelet, m.MachineKernel, m.MachinePods, m.MachineSeccompProfiles = nil, nil, nil, nil
+	m.MachineNodeAnnotations, m.MachineNodeLabels, m.MachineNodeTaints = nil, nil, nil
+	m.MachineTime, m.MachineNetwork = nil, nil                                         //nolint:staticcheck // deprecated, and still accepted
+	m.MachineRegistries.RegistryMirrors, m.MachineRegistries.RegistryConfig = nil, nil //nolint:staticcheck // likewise
+	if f := m.MachineFeatures; f != nil {
+		f.KubernetesTalosAPIAccessConfig, f.KubePrismSupport, f.HostDNSSupport, f.ImageCacheSupport = nil, nil, nil, nil
+		f.FeatureNodeAddressSortAlgorithm = ""
+	}
+	return raw
+}
+
+func (c *machineConfig) osCA() pki.Pair {
+	if ca := c.Machine().Security().IssuingCA(); ca != nil {
+		return pki.Pair{Cert: ca.Crt, Key: ca.Key}
+	}
+	return pki.Pair{}
+}
+
+func (c *machineConfig) acceptedOSCAs() [][]byte {
+	accepted := [][]byte{c.osCA().Cert}
+	for _, ca := range c.Machine().Security().AcceptedCAs() {
+		accepted = append(accepted, ca.Crt)
+	}
+	return accepted
+}
+
+func (c *machineConfig) kubernetesCA() pki.Pair {
+	if ca := c.Cluster().IssuingCA(); ca != nil {
+		return pki.Pair{Cert: ca.Crt, Key: ca.Key}
+	}
+	return pki.Pair{}
+}
+
+// trustedBy reports whether a control plane's trustd would sign for a node with this config.
+func (c *machineConfig) trustedBy(other *machineConfig) bool {
+	return other.controlPlane() && c.Machine().Security().Token() == other.Machine().Security().Token() &&
+		slices.Equal(c.osCA().Cert, other.osCA().Cert)
+}
+
+// admittedBy reports whether a node with this config could join a control plane's cluster.
+func (c *machineConfig) admittedBy(other *machineConfig) bool {
+	if !c.trustedBy(other) || !slices.Equal(c.kubernetesCA().Cert, other.kubernetesCA().Cert) {
+		return false
+	}
+	mine, theirs := c.Cluster(), other.Cluster()
+	return mine.Token().ID() == theirs.Token().ID() && mine.Token().Secret() == theirs.Token().Secret() &&
+		(!c.controlPlane() || reflect.DeepEqual(mine.Etcd().CA(), theirs.Etcd().CA()))
+}
+
+func (c *machineConfig) staticPods() map[string]string {
+	if !c.controlPlane() {
+		return map[string]string{}
+	}
+	return map[string]string{
+		"kube-apiserver":          c.Cluster().APIServer().Image(),
+		"kube-controller-manager": c.Cluster().ControllerManager().Image(),
+		"kube-scheduler":          c.Cluster().Scheduler().Image(),
+	}
+}
+
+func (c *machineConfig) controlPlaneTaints() []corev1.Taint {
+	if !c.controlPlane() || c.Cluster().ScheduleOnControlPlanes() {
+		return nil
+	}
+	return []corev1.Taint{{Key: constants.LabelNodeRoleControlPlane, Effect: corev1.TaintEffectNoSchedule}}
+}
+
+func (c *machineConfig) upkeep(staticPods map[string]string) *cluster.Upkeep {
+	upkeep := &cluster.Upkeep{
+		Labels: map[string]string{}, Annotations: c.Machine().NodeAnnotations(), Taints: c.controlPlaneTaints(),
+		Restricted: !c.controlPlane(), StaticPods: staticPods,
+	}
+	maps.Copy(upkeep.Labels, c.Machine().NodeLabels())
+	if c.controlPlane() {
+		upkeep.Labels[constants.LabelNodeRoleControlPlane] = ""
+	}
+	for key, text := range c.Machine().NodeTaints() {
+		value, effect, found := strings.Cut(text, ":")
+		if !found {
+			value, effect = "", text
+		}
+		upkeep.Taints = append(upkeep.Taints, corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffect(effect)})
+	}
+	return upkeep
+}
+
+// kubelet returns the part of the kubelet's settings that the config alone decides.
+func (c *machineConfig) kubelet() (cluster.KubeletConfig, error) {
+	kubelet := c.Machine().Kubelet()
+	result := cluster.KubeletConfig{
+		Version: imageTag(kubelet.Image()), ExternalCloud: c.Cluster().ExternalCloudProvider().Enabled(),
+		BuiltinCNI: c.Cluster().Network().CNI().Name() != constants.NoneCNI,
+	}
+	if prism := c.Machine().Features().KubePrism(); prism.Enabled() {
+		result.LocalAPIPorts = append(result.LocalAPIPorts, fmt.Sprint(prism.Port()))
+	}
+	if c.controlPlane() {
+		result.LocalAPIPorts = append(result.LocalAPIPorts, fmt.Sprint(cluster.APIPort))
+	}
+	taints, err := json.Marshal(kubelet.ExtraConfig()["registerWithTaints"])
+	if err := errors.Join(err, json.Unmarshal(taints, &result.Taints)); err != nil {
+		return result, fmt.Errorf("kubelet: registerWithTaints: %w", err)
+	}
+	for flag, values := range kubelet.ExtraArgs() {
+		if err := result.SetFlag(flag, strings.Join(values, ",")); err != nil {
+			return result, err
+		}
+	}
+	for _, taint := range c.controlPlaneTaints() {
+		if !slices.ContainsFunc(result.Taints, func(other corev1.Taint) bool { return other.Key == taint.Key }) {
+			result.Taints = append(result.Taints, taint)
+		}
+	}
+	return result, nil
+}
+
+const encryptionConfig = `apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources: [{resources: [secrets], providers: [{secretbox: {keys: [{name: key2, secret: "%s"}]}}, {identity: {}}]}]
+`
+
+func (c *machineConfig) planeSettings() (plane.Settings, error) {
+	k8s := c.Cluster()
+	if k8s.AggregatorCA() == nil || k8s.ServiceAccount() == nil {
+		return plane.Settings{}, errors.New("the config lacks cluster.aggregatorCA or cluster.serviceAccount")
+	}
+	managerArgs := k8s.ControllerManager().ExtraArgs()
+	settings := plane.Settings{
+		ServerCA: c.kubernetesCA(), ClientCA: c.kubernetesCA(), FrontProxyCA: pki.Pair{Cert: k8s.AggregatorCA().Crt, Key: k8s.AggregatorCA().Key},
+		ServiceAccountKey: k8s.ServiceAccount().Key, Issuer: k8s.Endpoint().String(),
+		PodCIDR: strings.Join(k8s.Network().PodCIDRs(), ","), ServiceCIDR: strings.Join(k8s.Network().ServiceCIDRs(), ","),
+		NodeMaskSize:  cmp.Or(slices.Concat(managerArgs["node-cidr-mask-size-ipv4"], managerArgs["node-cidr-mask-size"])...),
+		NodePortRange: cmp.Or(k8s.APIServer().ExtraArgs()["service-node-port-range"]...),
+	}
+	if secret := k8s.SecretboxEncryptionSecret(); secret != "" {
+		settings.Encryption = fmt.Appendf(nil, encryptionConfig, secret)
+	}
+	var err error
+	for _, plugin := range k8s.APIServer().AdmissionControl() {
+		if plugin.Name() == "PodSecurity" {
+			settings.Admission, err = json.Marshal(map[string]any{
+				"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration",
+				"plugins": []any{map[string]any{"name": plugin.Name(), "configuration": plugin.Configuration()}},
+			})
+		}
+	}
+	return settings, err
+}
