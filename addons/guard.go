@@ -1,0 +1,96 @@
+package addons
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/hk8s/hk8s/internal/config"
+	"github.com/hk8s/hk8s/internal/helm"
+	"github.com/hk8s/hk8s/internal/step"
+)
+
+// holdings are the add-ons that hold users' data.
+type holdings struct {
+	Longhorn          bool                    `json:"longhorn"`
+	LonghornRemovable bool                    `json:"longhornRemovable"`
+	GatewayAPI        bool                    `json:"gatewayAPI"`
+	PrometheusCRDs    bool                    `json:"prometheusCRDs"`
+	StorageClasses    map[string]StorageClass `json:"storageClasses,omitempty"`
+	// Passphrase is 16 bits of a digest: enough to notice a change, and too few to find the passphrase by.
+	Passphrase string `json:"passphraseCheck,omitempty"`
+}
+
+func (a Args) holdings() holdings {
+	h := holdings{
+		Longhorn:          a.Longhorn.Enabled,
+		LonghornRemovable: a.Longhorn.AllowUninstall,
+		GatewayAPI:        a.GatewayAPI.Enabled,
+		PrometheusCRDs:    a.PrometheusCRDs.Enabled,
+	}
+	if !a.CSI.isEnabled() {
+		return h
+	}
+	h.StorageClasses = a.storageClasses()
+	for name, class := range h.StorageClasses {
+		class.Default = false
+		h.StorageClasses[name] = class
+	}
+	if a.CSI.EncryptionPassphrase != "" {
+		digest := sha256.Sum256([]byte(a.CSI.EncryptionPassphrase))
+		h.Passphrase = fmt.Sprintf("%x", digest[:2])
+	}
+	return h
+}
+
+func newGuard(scope helm.Scope, a Args) (pulumi.Resource, error) {
+	return step.New(scope.Context, scope.Parent, scope.Name+"-data", step.Step[holdings]{
+		Want: a.holdings(),
+		Check: func(_ context.Context, change step.Change[holdings]) error {
+			if change.Old == nil {
+				return nil
+			}
+			warnings, err := judge(*change.Old, change.New)
+			scope.Warn(warnings...)
+			return err
+		},
+	})
+}
+
+// judge says what a change deletes, and refuses one that loses volumes or cannot be applied.
+func judge(old, next holdings) (warnings []string, err error) {
+	var f config.Faults
+	warnIf := func(applies bool, warning string) {
+		if applies {
+			warnings = append(warnings, warning)
+		}
+	}
+	if old.Longhorn && !next.Longhorn {
+		if !old.LonghornRemovable {
+			f.Add("addons.longhorn.enabled", "turning Longhorn off deletes all its volumes; to go ahead, "+
+				"keep it on for one update with addons.longhorn.allowUninstall set, and then turn it off")
+		}
+		warnIf(old.LonghornRemovable, "addons.longhorn: this uninstalls Longhorn and deletes all its volumes.")
+	}
+	warnIf(old.GatewayAPI && !next.GatewayAPI, "addons.gatewayAPI: this deletes every Gateway and route, and the load balancers of Cilium's Gateways.")
+	warnIf(old.PrometheusCRDs && !next.PrometheusCRDs, "addons.prometheusCRDs: this deletes every Prometheus, ServiceMonitor and other object of the operator.")
+	warnIf(len(old.StorageClasses) > 0 && len(next.StorageClasses) == 0,
+		"addons.csi: pods can no longer attach Hetzner volumes. The volumes are kept, and still cost money.")
+	warnIf(old.Passphrase != "" && next.Passphrase == "",
+		"addons.csi.encryptionPassphrase: encrypted volumes cannot be mounted until the same passphrase is set again.")
+
+	if old.Passphrase != "" && next.Passphrase != "" && old.Passphrase != next.Passphrase {
+		f.Add("addons.csi.encryptionPassphrase", "has changed, and the encrypted volumes open only with the old one; "+
+			"set it back, or if none is left, remove it in one update and set the new one in the next")
+	}
+	for _, name := range slices.Sorted(maps.Keys(old.StorageClasses)) {
+		if class, stays := next.StorageClasses[name]; stays && class != old.StorageClasses[name] {
+			f.Add(config.Key("addons.csi.storageClasses", name), "Kubernetes cannot change a class's encryption, reclaim policy or file system; add a class under a new name")
+		}
+	}
+	return warnings, f.Err()
+}

@@ -1,0 +1,116 @@
+package addons
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/hk8s/hk8s/internal/helm"
+	"github.com/hk8s/hk8s/internal/step"
+)
+
+// installer declares the resources of one component's add-ons.
+type installer struct {
+	helm.Scope
+	guard pulumi.Resource
+	// path is that of the add-on being installed.
+	path string
+	// declared is everything so far, and owners the path that declared each object.
+	declared []pulumi.Resource
+	owners   map[string]string
+}
+
+func (in *installer) installAll(addons []addon) error {
+	for _, one := range addons {
+		in.path = "addons." + one.key
+		if !one.on && isSet(one.settings) {
+			in.Warn(in.path + " is off, so its settings have no effect.")
+		}
+		if one.on && one.install != nil {
+			if err := one.install(in); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// release installs a chart once the objects that it needs are there.
+func (in *installer) release(r helm.Release, needs ...helm.Object) (pulumi.Resource, error) {
+	after, err := in.apply(needs)
+	if err != nil {
+		return nil, err
+	}
+	release, err := in.Install(r, in.guarded(after)...)
+	in.declared = append(in.declared, release)
+	return release, err
+}
+
+// installs is the whole installation of an add-on that is one chart.
+func installs(r helm.Release, needs ...helm.Object) func(*installer) error {
+	return func(in *installer) error {
+		_, err := in.release(r, needs...)
+		return err
+	}
+}
+
+func (in *installer) apply(objects []helm.Object, after ...pulumi.Resource) ([]pulumi.Resource, error) {
+	for _, object := range objects {
+		if owner, taken := in.owners[object.ID()]; taken {
+			return nil, fmt.Errorf("%s: %s is already declared by %s", in.path, object.ID(), owner)
+		}
+		in.owners[object.ID()] = in.path
+	}
+	applied, err := in.ApplyAll(objects, in.guarded(after)...)
+	in.declared = append(in.declared, applied...)
+	return applied, err
+}
+
+func (in *installer) guarded(after []pulumi.Resource) []pulumi.Resource {
+	if in.guard == nil {
+		return after
+	}
+	return append(slices.Clone(after), in.guard)
+}
+
+// fetch downloads manifests. If one fails it gives no objects, and makes any run but a destroy
+// fail: destroying must not need the download, and an update must not go on to delete the
+// objects that it could not declare.
+func (in *installer) fetch(path string, locations ...string) ([]helm.Object, error) {
+	var objects []helm.Object
+	for _, location := range locations {
+		fetched, err := helm.FetchManifest(in.Context.Context(), location)
+		if err != nil {
+			return nil, in.failUnlessDestroying(path, fmt.Errorf("%s: the manifest %w", path, err))
+		}
+		objects = append(objects, fetched...)
+	}
+	return objects, nil
+}
+
+// failUnlessDestroying uses a step's check, since a program cannot tell a destroy from an update.
+func (in *installer) failUnlessDestroying(path string, cause error) error {
+	var checked atomic.Bool
+	name := in.Name + "-" + path + "-download"
+	failing, err := step.New(in.Context, in.Parent, name, step.Step[struct{}]{
+		Check: func(context.Context, step.Change[struct{}]) error {
+			checked.Store(true)
+			return cause
+		},
+	})
+	if err != nil {
+		return err
+	}
+	// With --continue-on-error Pulumi deletes after a failed step, but not after a failed program.
+	verdict := failing.URN().ApplyT(func(pulumi.URN) (string, error) {
+		if checked.Load() {
+			return "", cause
+		}
+		return "", nil
+	})
+	_, err = pulumi.NewStash(in.Context, name+"-verdict", &pulumi.StashArgs{Input: verdict}, pulumi.Parent(in.Parent))
+	return err
+}
