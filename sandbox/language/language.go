@@ -21,13 +21,8 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 )
 
-const (
-	// Version is the release of the real host that this one follows.
-	Version = "3.277.0"
-	// BuildEnv names a variable that holds a JSON list of KEY=value settings for `go build` alone.
-	// They give it the network settings from outside the sandbox, so that it can fetch modules.
-	BuildEnv = "SANDBOX_BUILD_ENV"
-)
+// Version is the release of the real host that this one follows.
+const Version = "3.277.0"
 
 // Register adds the language host to a plugin's server. engine is the engine's address.
 func Register(server *grpc.Server, engine string) {
@@ -156,10 +151,8 @@ func prune(cache string) {
 }
 
 func build(ctx context.Context, dir, output string) error {
-	var outside []string
-	_ = json.Unmarshal([]byte(os.Getenv(BuildEnv)), &outside) // Unset means no other settings.
 	cmd := exec.CommandContext(ctx, "go", "build", "-o", output)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, append(os.Environ(), outside...), os.Stdout, os.Stderr
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, os.Stdout, os.Stderr
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("error in compiling Go: %w", err)
 	}

@@ -1,0 +1,165 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"net/netip"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/common/util/rpcutil"
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
+
+	"github.com/hk8s/hk8s/sandbox/language"
+	"github.com/hk8s/hk8s/sandbox/provider"
+)
+
+// Main is the sandbox command, and returns its exit status. Inside a sandbox the same program is
+// also the two stand-in plugins and the wrappers of pulumi and go, by the name that it is run under.
+func Main(name string, args []string) int {
+	var err error
+	switch filepath.Base(name) {
+	case "pulumi-resource-hcloud":
+		err = servePlugin(args, func(server *grpc.Server, _ string) { provider.Register(server) })
+	case "pulumi-language-go":
+		err = servePlugin(args, language.Register)
+	case "pulumi":
+		err = wrapPulumi(args)
+	case "go":
+		err = wrapGo(args)
+	default:
+		err = run(args)
+	}
+	var exit *exec.ExitError
+	switch {
+	case err == nil, errors.Is(err, flag.ErrHelp):
+		return 0
+	case errors.As(err, &exit):
+		if status, ok := exit.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+			return 128 + int(status.Signal())
+		}
+		return exit.ExitCode()
+	}
+	fmt.Fprintln(os.Stderr, "sandbox:", err)
+	return 1
+}
+
+func run(args []string) error {
+	var options Options
+	flags := flag.NewFlagSet("sandbox", flag.ContinueOnError)
+	flags.TextVar(&options.Caller, "caller", netip.Addr{}, "the notional `address` that firewalls judge and the address echo returns")
+	flags.BoolVar(&options.RealPlugins, "real-plugins", false, "use your installed Pulumi plugins in place of the sandbox's")
+	flags.StringVar(&options.Dir, "keep", "", "keep the state and the nodes' logs in this new `folder`")
+	slow := flags.Bool("latency", false, "make servers and balancers take a few seconds")
+	flags.Usage = func() { usage(flags) }
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	command := flags.Args()
+	if len(command) > 0 && !slices.Contains(args[:len(args)-len(command)], "--") {
+		return sendOrder(command)
+	}
+	if len(command) == 0 {
+		command = []string{cmp.Or(os.Getenv("SHELL"), "sh")}
+		fmt.Fprintln(os.Stderr, "This shell talks to a simulated Hetzner. Leaving it discards the cloud and Pulumi's state.")
+	}
+	if *slow {
+		options.Latency = AssumedLatency()
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	options.Tools = filepath.Dir(self)
+
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
+	s, err := Start(options)
+	if err != nil {
+		return err
+	}
+	err = supervise(s.Command(context.Background(), command[0], command[1:]...), signals)
+	if closeErr := s.Close(); closeErr != nil {
+		fmt.Fprintln(os.Stderr, "sandbox:", closeErr)
+	}
+	return err
+}
+
+func usage(flags *flag.FlagSet) {
+	fmt.Fprint(os.Stderr, "Usage: sandbox [flags] [-- command]\n\nRuns a command, or a shell, against a simulated Hetzner on loopback.\n\n")
+	flags.PrintDefaults()
+	fmt.Fprint(os.Stderr, "\nInside a sandbox:\n")
+	for _, o := range orders() {
+		fmt.Fprintf(os.Stderr, "  sandbox %-24s %s\n", o.name+" "+o.operands, o.help)
+	}
+}
+
+// supervise runs a command to its end, and sees that each signal reaches it exactly once: Pulumi
+// takes a second interrupt as an order to stop without cleaning up.
+func supervise(cmd *exec.Cmd, signals <-chan os.Signal) error {
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	sharesTerminal := inForeground()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: !sharesTerminal}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	done := make(chan error)
+	go func() { done <- cmd.Wait() }()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case received := <-signals:
+			number, _ := received.(syscall.Signal)
+			if !sharesTerminal {
+				_ = syscall.Kill(-cmd.Process.Pid, number)
+			} else if number != syscall.SIGINT && number != syscall.SIGQUIT {
+				_ = cmd.Process.Signal(number)
+			}
+		}
+	}
+}
+
+// inForeground reports whether a terminal sends its Ctrl-C to this process's group.
+func inForeground() bool {
+	terminal, err := os.Open("/dev/tty")
+	if err != nil {
+		return false
+	}
+	defer func() { _ = terminal.Close() }()
+	group, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
+	return err == nil && group == syscall.Getpgrp()
+}
+
+// servePlugin serves until the engine, whose address is the last argument, interrupts the plugin or goes away.
+func servePlugin(args []string, register func(server *grpc.Server, engine string)) error {
+	if len(args) == 0 {
+		return errors.New("this plugin is for the Pulumi engine to start")
+	}
+	engine := args[len(args)-1]
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	if err := rpcutil.Healthcheck(ctx, engine, 5*time.Minute, stop); err != nil {
+		return err
+	}
+	cancel := make(chan bool)
+	context.AfterFunc(ctx, func() { close(cancel) })
+	handle, err := rpcutil.ServeWithOptions(rpcutil.ServeOptions{
+		Cancel: cancel,
+		Init:   func(server *grpc.Server) error { register(server, engine); return nil },
+	})
+	if err != nil {
+		return err
+	}
+	fmt.Println(handle.Port)
+	return <-handle.Done
+}

@@ -1,0 +1,153 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"text/tabwriter"
+)
+
+const controlSocket = "control.sock"
+
+// order is a command that is given from inside a sandbox.
+type order struct {
+	name, operands, help string
+	run                  func(s *Sandbox, out io.Writer, args []string) error
+}
+
+func orders() []order {
+	return []order{
+		{"servers", "", "list the servers", listServers},
+		{"balancers", "", "list the load balancers", listBalancers},
+		{"kill", "NODE", "stop a node without the cloud noticing", func(s *Sandbox, _ io.Writer, args []string) error {
+			return s.Nodes.Kill(args[0])
+		}},
+		{"revive", "NODE", "start a killed node again", func(s *Sandbox, _ io.Writer, args []string) error {
+			return s.Nodes.Revive(args[0])
+		}},
+		{"sell-out", "TYPE LOCATION", "make a server type unavailable", func(s *Sandbox, _ io.Writer, args []string) error {
+			return s.Cloud.SellOut(args[0], args[1])
+		}},
+		{"restock", "TYPE LOCATION", "undo sell-out", func(s *Sandbox, _ io.Writer, args []string) error {
+			return s.Cloud.Restock(args[0], args[1])
+		}},
+		{"scale-up", "GROUP", "have the autoscaler add a server to CLUSTER-POOL", func(s *Sandbox, _ io.Writer, args []string) error {
+			return s.Nodes.ScaleUp(args[0])
+		}},
+	}
+}
+
+type outcome struct{ Output, Error string }
+
+func (s *Sandbox) serveControl() error {
+	listener, err := net.Listen("unix", s.path(controlSocket))
+	if err != nil {
+		return err
+	}
+	s.onClose(listener.Close)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go func() {
+				var args []string
+				if json.NewDecoder(conn).Decode(&args) == nil && len(args) > 0 {
+					_ = json.NewEncoder(conn).Encode(s.obey(args[0], args[1:]))
+				}
+				_ = conn.Close()
+			}()
+		}
+	}()
+	return nil
+}
+
+func (s *Sandbox) obey(name string, args []string) outcome {
+	for _, o := range orders() {
+		if o.name != name {
+			continue
+		}
+		if len(args) != len(strings.Fields(o.operands)) {
+			return outcome{Error: strings.TrimSpace("usage: sandbox " + o.name + " " + o.operands)}
+		}
+		var out strings.Builder
+		table := tabwriter.NewWriter(&out, 0, 0, 3, ' ', 0)
+		if err := errors.Join(o.run(s, table, args), table.Flush()); err != nil {
+			return outcome{Error: err.Error()}
+		}
+		return outcome{Output: out.String()}
+	}
+	return outcome{Error: fmt.Sprintf("unknown command %q; see sandbox --help", name)}
+}
+
+// sendOrder has the sandbox that this process runs in carry out a command.
+func sendOrder(args []string) error {
+	dir := os.Getenv(envDir)
+	if dir == "" {
+		return fmt.Errorf("%q works only inside a sandbox; to run a command in a new one, put -- before it", args[0])
+	}
+	conn, err := net.Dial("unix", filepath.Join(dir, controlSocket))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	var result outcome
+	if err := errors.Join(json.NewEncoder(conn).Encode(args), json.NewDecoder(conn).Decode(&result)); err != nil {
+		return err
+	}
+	if result.Error != "" {
+		return errors.New(result.Error)
+	}
+	_, err = fmt.Print(result.Output)
+	return err
+}
+
+func printRow(out io.Writer, cells ...string) {
+	for i, cell := range cells {
+		if cell == "" {
+			cells[i] = "-"
+		}
+	}
+	_, _ = fmt.Fprintln(out, strings.Join(cells, "\t"))
+}
+
+func listServers(s *Sandbox, out io.Writer, _ []string) error {
+	printRow(out, "NAME", "STATUS", "TYPE", "LOCATION", "IPV4", "PRIVATE")
+	for _, server := range s.Cloud.Inventory().Servers {
+		var private []string
+		for _, link := range server.PrivateNet {
+			private = append(private, link.IP)
+		}
+		printRow(out, server.Name, server.Status, server.ServerType.Name, server.Location.Name, server.PublicNet.IPv4.IP, strings.Join(private, ","))
+	}
+	return nil
+}
+
+func listBalancers(s *Sandbox, out io.Writer, _ []string) error {
+	printRow(out, "NAME", "TYPE", "LOCATION", "IPV4", "PRIVATE", "SERVICES", "TARGETS")
+	for _, b := range s.Cloud.Inventory().LoadBalancers {
+		var public, private string
+		if b.PublicNet.Enabled {
+			public = b.PublicNet.IPv4.IP
+		}
+		for _, link := range b.PrivateNet {
+			private = link.IP
+		}
+		var services []string
+		for _, service := range b.Services {
+			services = append(services, fmt.Sprintf("%d:%d", service.ListenPort, service.DestinationPort))
+		}
+		targets := map[int64]bool{}
+		for _, t := range b.Targets {
+			for _, resolved := range append(t.Targets, t) {
+				if resolved.Server != nil {
+					targets[resolved.Server.ID] = true
+				}
+			}
+		}
+		printRow(out, b.Name, b.LoadBalancerType.Name, b.Location.Name, public, private, strings.Join(services, ","), fmt.Sprint(len(targets)))
+	}
+	return nil
+}

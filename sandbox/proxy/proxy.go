@@ -1,0 +1,219 @@
+// Package proxy is the sandbox's internet: an HTTPS proxy on loopback that answers for a few hosts
+// itself, with a certificate of its own making, and refuses every other. It never dials out.
+package proxy
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hk8s/hk8s/sandbox/charts"
+)
+
+// DefaultCaller is what the address echo answers when no caller is given.
+const DefaultCaller = "198.51.100.7"
+
+// Config describes a Proxy. The zero value works.
+type Config struct {
+	// Caller is what the address echo answers. The echo of the other address family cannot be reached.
+	Caller netip.Addr
+	// Charts is a folder of real charts to serve in place of the stand-ins.
+	Charts string
+}
+
+// Proxy is a running proxy. Its methods are safe for concurrent use.
+type Proxy struct {
+	hosts       []string
+	mux         *http.ServeMux
+	ca          []byte
+	front, back *httptest.Server
+
+	mu         sync.Mutex
+	requests   []string
+	refused    []string
+	blocked    map[string]bool
+	schematics map[string][]byte
+	channels   map[string]string
+	corrupt    bool
+	objects    map[string][]byte
+}
+
+// New starts a proxy.
+func New(config Config) (*Proxy, error) {
+	chartServer, err := charts.Handler(config.Charts)
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{
+		hosts: charts.Hosts(), mux: http.NewServeMux(),
+		blocked: map[string]bool{}, schematics: map[string][]byte{}, objects: map[string][]byte{},
+	}
+	p.mux.Handle("/", chartServer)
+	p.routeFactory()
+	p.routeK3s()
+	p.routeStorage()
+	p.routeEcho(config.Caller)
+	p.handle("GET pkgs.tailscale.com/", text("# The sandbox's stand-in for a file of Tailscale's package repository.\n"))
+
+	certificate, err := p.certify()
+	if err != nil {
+		return nil, err
+	}
+	p.back = httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
+	p.back.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	p.back.Config.ErrorLog = log.New(io.Discard, "", 0)
+	p.back.StartTLS()
+	p.front = httptest.NewServer(http.HandlerFunc(p.tunnel))
+	return p, nil
+}
+
+// URL is the value for HTTPS_PROXY.
+func (p *Proxy) URL() string { return p.front.URL }
+
+// CA returns the PEM certificate that clients must trust.
+func (p *Proxy) CA() []byte { return p.ca }
+
+// Close stops the proxy.
+func (p *Proxy) Close() {
+	p.back.CloseClientConnections()
+	p.back.Close()
+	p.front.Close()
+}
+
+// Requests returns what was served, each as "METHOD host/path".
+func (p *Proxy) Requests() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.requests)
+}
+
+// Refused returns the host of each connection that was refused.
+func (p *Proxy) Refused() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.refused)
+}
+
+// Block makes one of the simulated hosts unreachable, or reachable again.
+func (p *Proxy) Block(host string, blocked bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.blocked[host] = blocked
+}
+
+// RoundTrip reaches the simulated hosts in process.
+func (p *Proxy) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Body != nil {
+		defer func() { _ = r.Body.Close() }()
+	}
+	if err := p.admit(r.URL.Host, r.URL.Scheme == "https"); err != nil {
+		return nil, err
+	}
+	inbound := r.Clone(r.Context())
+	inbound.Host = r.URL.Host
+	if inbound.Body == nil {
+		inbound.Body = http.NoBody
+	}
+	recorder := httptest.NewRecorder()
+	p.serve(recorder, inbound)
+	response := recorder.Result()
+	response.Request = r
+	return response, nil
+}
+
+func (p *Proxy) admit(address string, secure bool) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	host := strings.TrimSuffix(address, ":443")
+	if secure && slices.Contains(p.hosts, host) && !p.blocked[host] {
+		return nil
+	}
+	p.refused = append(p.refused, host)
+	return fmt.Errorf("the sandbox has no route to %s", host)
+}
+
+func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
+	p.mu.Lock()
+	p.requests = append(p.requests, r.Method+" "+r.Host+r.URL.Path)
+	p.mu.Unlock()
+	p.mux.ServeHTTP(w, r)
+}
+
+// tunnel joins a CONNECT for a simulated host to the proxy's own TLS server.
+func (p *Proxy) tunnel(w http.ResponseWriter, r *http.Request) {
+	if err := p.admit(r.Host, r.Method == http.MethodConnect); err != nil {
+		http.Error(w, err.Error(), http.StatusForbidden)
+		return
+	}
+	server, err := net.Dial("tcp", p.back.Listener.Addr().String())
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadGateway)
+		return
+	}
+	defer func() { _ = server.Close() }()
+	client, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return
+	}
+	_, _ = io.WriteString(client, "HTTP/1.1 200 Connection established\r\n\r\n")
+	go func() {
+		_, _ = io.Copy(client, server)
+		_ = client.Close()
+	}()
+	_, _ = io.Copy(server, buffered)
+}
+
+// handle takes a pattern of the form "METHOD host/path", and lets its host through.
+func (p *Proxy) handle(pattern string, handler http.HandlerFunc) {
+	_, target, _ := strings.Cut(pattern, " ")
+	if host, _, _ := strings.Cut(target, "/"); !slices.Contains(p.hosts, host) {
+		p.hosts = append(p.hosts, host)
+	}
+	p.mux.Handle(pattern, handler)
+}
+
+func text(body string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) }
+}
+
+func (p *Proxy) routeEcho(caller netip.Addr) {
+	if !caller.IsValid() {
+		caller = netip.MustParseAddr(DefaultCaller)
+	}
+	host := "ipv4.icanhazip.com"
+	if caller.Is6() {
+		host = "ipv6.icanhazip.com"
+	}
+	p.handle("GET "+host+"/{$}", text(caller.String()+"\n"))
+}
+
+// certify makes one certificate for all hosts, which is its own authority.
+func (p *Proxy) certify() (tls.Certificate, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "hk8s sandbox"}, DNSNames: p.hosts,
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(0, 1, 0),
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	p.ca = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
+}

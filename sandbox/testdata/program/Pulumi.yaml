@@ -1,0 +1,2 @@
+name: tiny
+runtime: go
