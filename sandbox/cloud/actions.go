@@ -26,8 +26,8 @@ func (c *Cloud) start(r *request, j job) schema.Action {
 	action := c.newAction(j.command, j.on)
 	started, failed, host := *action, r.doomed, c.host
 	finish := func() {
-		if last := j.done; !failed && last != nil {
-			last()
+		if !failed && j.done != nil {
+			j.done()
 		} else if failed && j.undo != nil {
 			j.undo()
 		}

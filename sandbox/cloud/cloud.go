@@ -53,17 +53,18 @@ type Cloud struct {
 	closed   chan struct{}
 	jobs     sync.WaitGroup
 
-	mu          sync.Mutex
-	host        Host
-	dial        func(serverID int64, port int) (net.Conn, error)
-	lastID      int64
-	lastAddress netip.Addr
-	budget      budget
-	faults      []*Fault
-	log         []Request
-	actions     map[int64]*schema.Action
-	busy        map[int64]bool
-	listeners   map[netip.AddrPort]net.Listener
+	mu           sync.Mutex
+	host         Host
+	dial         func(serverID int64, port int) (net.Conn, error)
+	lastID       int64
+	lastAddress  netip.Addr
+	budget       budget
+	faults       []*Fault
+	log          []Request
+	longestReply map[string]int
+	actions      map[int64]*schema.Action
+	busy         map[int64]bool
+	listeners    map[netip.AddrPort]net.Listener
 
 	locations       table[schema.Location]
 	serverTypes     table[schema.ServerType]
@@ -86,17 +87,18 @@ func New(config Config) (*Cloud, error) {
 		return nil, err
 	}
 	c := &Cloud{
-		config:      config,
-		endpoint:    "http://" + listener.Addr().String() + "/v1",
-		closed:      make(chan struct{}),
-		host:        bareHost{},
-		dial:        func(int64, int) (net.Conn, error) { return nil, errors.New("nothing runs on the servers") },
-		lastID:      firstID,
-		lastAddress: address,
-		budget:      budget{left: requestsPerHour, at: time.Now()},
-		actions:     map[int64]*schema.Action{},
-		busy:        map[int64]bool{},
-		listeners:   map[netip.AddrPort]net.Listener{},
+		config:       config,
+		endpoint:     "http://" + listener.Addr().String() + "/v1",
+		closed:       make(chan struct{}),
+		host:         bareHost{},
+		dial:         func(int64, int) (net.Conn, error) { return nil, errors.New("nothing runs on the servers") },
+		lastID:       firstID,
+		lastAddress:  address,
+		budget:       budget{left: requestsPerHour, at: time.Now()},
+		longestReply: map[string]int{},
+		actions:      map[int64]*schema.Action{},
+		busy:         map[int64]bool{},
+		listeners:    map[netip.AddrPort]net.Listener{},
 	}
 	c.api = &http.Server{Handler: c.handler(), ReadHeaderTimeout: time.Minute}
 	c.stockCatalogue()

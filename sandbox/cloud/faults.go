@@ -15,11 +15,12 @@ type Failure string
 
 // The failures. hcloud-go retries RateLimited and BadGateway by itself.
 const (
-	RateLimited Failure = "rate_limit_exceeded" // 429
-	ServerError Failure = "server_error"        // 500
-	BadGateway  Failure = "bad_gateway"         // 502
-	Unavailable Failure = "unavailable"         // 503
-	Locked      Failure = "locked"              // 423
+	RateLimited Failure = "rate_limit_exceeded"     // 429
+	ServerError Failure = "server_error"            // 500
+	BadGateway  Failure = "bad_gateway"             // 502
+	Unavailable Failure = "unavailable"             // 503
+	Locked      Failure = "locked"                  // 423
+	OverQuota   Failure = "resource_limit_exceeded" // 403
 	// FailedAction accepts a request and ends its action in an error; a resource that it created
 	// disappears. It passes over requests that start no action.
 	FailedAction Failure = "action_failed"
@@ -84,6 +85,8 @@ func (c *Cloud) withFaults(r *request, handle handler) (reply, error) {
 		switch code := string(fault.Failure); fault.Failure {
 		case RateLimited:
 			return nil, errRateLimit()
+		case OverQuota:
+			return nil, refuse(http.StatusForbidden, code, "the project's limit is reached")
 		case Locked:
 			return nil, errLocked()
 		case ServerError:

@@ -23,7 +23,8 @@ type Request struct {
 	Path      string // without /v1
 	UserAgent string
 	Status    int
-	// Body and Reply are the JSON that was sent and answered. They are kept for all but polls and lists.
+	// Body and Reply are the JSON that was sent and answered. A GET's reply is kept only when
+	// it is the longest so far for its path.
 	Body, Reply []byte
 }
 
@@ -60,7 +61,8 @@ type (
 	nothing struct{}
 )
 
-func (c *Cloud) handler() http.Handler {
+// routes also sets up each kind's table.
+func (c *Cloud) routes() router {
 	routes := router{}
 	for _, add := range []func(router){
 		c.routeCatalogue, c.routeActions, c.routeImages, c.routeServers, c.routeServerActions, c.routeNetworks,
@@ -68,8 +70,12 @@ func (c *Cloud) handler() http.Handler {
 	} {
 		add(routes)
 	}
+	return routes
+}
+
+func (c *Cloud) handler() http.Handler {
 	mux := http.NewServeMux()
-	for pattern, handle := range routes {
+	for pattern, handle := range c.routes() {
 		mux.Handle(strings.Replace(pattern, " /", " /v1/", 1), c.serve(handle))
 	}
 	mux.Handle("/", c.serve(func(r *request) (reply, error) {
@@ -113,8 +119,8 @@ func (c *Cloud) answer(r *request, header http.Header, handle handler) (status i
 	if r.Method != http.MethodGet {
 		c.syncListeners()
 		entry.Body, entry.Reply = r.body, data
-	} else if r.PathValue("id") != "" {
-		entry.Reply = data
+	} else if len(data) > c.longestReply[entry.Path] {
+		entry.Reply, c.longestReply[entry.Path] = data, len(data)
 	}
 	c.log = append(c.log, entry)
 	return status, data

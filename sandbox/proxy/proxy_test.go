@@ -1,0 +1,125 @@
+package proxy_test
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/ulikunitz/xz"
+
+	"github.com/hk8s/hk8s/sandbox/proxy"
+)
+
+type web struct {
+	*proxy.Proxy
+	t             *testing.T
+	transport     http.RoundTripper
+	authorization string
+}
+
+// bothWays runs a test through the listening proxy, and again in process.
+func bothWays(t *testing.T, config proxy.Config, test func(*testing.T, *web)) {
+	for _, way := range []string{"listening", "in process"} {
+		t.Run(way, func(t *testing.T) {
+			p, err := proxy.New(config)
+			require.NoError(t, err)
+			t.Cleanup(p.Close)
+			w := &web{Proxy: p, t: t, transport: p}
+			if way == "listening" {
+				address, err := url.Parse(p.URL())
+				require.NoError(t, err)
+				roots := x509.NewCertPool()
+				roots.AppendCertsFromPEM(p.CA())
+				w.transport = &http.Transport{Proxy: http.ProxyURL(address), TLSClientConfig: &tls.Config{RootCAs: roots}}
+			}
+			test(t, w)
+		})
+	}
+}
+
+// send returns a successful reply's body, a redirect's target, or else the status.
+func (w *web) send(method, address, body string) string {
+	req, err := http.NewRequest(method, "https://"+address, strings.NewReader(body))
+	require.NoError(w.t, err)
+	req.Header.Set("Authorization", w.authorization)
+	resp, err := w.transport.RoundTrip(req)
+	if err != nil {
+		return "unreachable"
+	}
+	defer func() { _ = resp.Body.Close() }()
+	data, err := io.ReadAll(resp.Body)
+	require.NoError(w.t, err)
+	switch {
+	case resp.StatusCode == http.StatusFound:
+		return resp.Header.Get("Location")
+	case resp.StatusCode >= 400:
+		return fmt.Sprint(resp.StatusCode)
+	}
+	return string(data)
+}
+
+func (w *web) get(address string) string { return w.send(http.MethodGet, address, "") }
+
+func TestHosts(t *testing.T) {
+	bothWays(t, proxy.Config{Caller: netip.MustParseAddr("203.0.113.9")}, func(t *testing.T, w *web) {
+		assert.Equal(t, "203.0.113.9\n", w.get("ipv4.icanhazip.com/"))
+		assert.Contains(t, w.get("helm.cilium.io/index.yaml"), "cilium")
+		assert.Equal(t, "unreachable", w.get("ipv6.icanhazip.com/"))
+		assert.Equal(t, "unreachable", w.get("other.invalid/"))
+		w.Block("factory.talos.dev", true)
+		assert.Equal(t, "unreachable", w.get("factory.talos.dev/"))
+		assert.Equal(t, []string{"ipv6.icanhazip.com", "other.invalid", "factory.talos.dev"}, w.Refused())
+	})
+}
+
+func TestImageFactory(t *testing.T) {
+	// The id of the schematic of Hetzner's own Talos ISO.
+	const id = "ce4c980550dd2ab1b17bbf2b08801c7eb59418eafe8f279833297925d67c7515"
+	const image = "factory.talos.dev/image/" + id + "/v1.13.9/hcloud-arm64.raw.xz"
+	bothWays(t, proxy.Config{}, func(t *testing.T, w *web) {
+		register := func(text string) string { return w.send(http.MethodPost, "factory.talos.dev/schematics", text) }
+		assert.Equal(t, "404", w.get(image))
+		assert.Equal(t, "400", register("customisation: {}"))
+		assert.Contains(t, register("customization: {systemExtensions: {officialExtensions: []}}"), "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba")
+		assert.Contains(t, register("customization: {systemExtensions: {officialExtensions: [siderolabs/qemu-guest-agent]}}"), id)
+		unpacked, err := xz.NewReader(strings.NewReader(w.get(image)))
+		require.NoError(t, err)
+		disk, err := io.ReadAll(unpacked)
+		require.NoError(t, err)
+		assert.JSONEq(t, `{"os":"talos","architecture":"arm","talosVersion":"v1.13.9","schematic":"`+id+`"}`, string(disk))
+	})
+}
+
+func TestK3s(t *testing.T) {
+	const release = "github.com/k3s-io/k3s/releases/download/v1.35.9%2Bk3s1/"
+	bothWays(t, proxy.Config{}, func(t *testing.T, w *web) {
+		assert.Equal(t, "https://github.com/k3s-io/k3s/releases/tag/v1.35.9+k3s1", w.get("update.k3s.io/v1-release/channels/v1.35"))
+		assert.Equal(t, "#!/bin/sh\nexec /sandbox/k3s v1.35.9+k3s1 arm64 \"$@\"\n", w.get(release+"k3s-arm64"))
+		line := func() string { return fmt.Sprintf("%x  k3s\n", sha256.Sum256([]byte(w.get(release+"k3s")))) }
+		assert.Contains(t, w.get(release+"sha256sum-amd64.txt"), line())
+		w.CorruptK3s(true)
+		assert.NotContains(t, w.get(release+"sha256sum-amd64.txt"), line())
+	})
+}
+
+func TestObjectStorage(t *testing.T) {
+	const object = "fsn1.your-objectstorage.com/backups/etcd/1"
+	bothWays(t, proxy.Config{}, func(t *testing.T, w *web) {
+		w.authorization = "AWS4-HMAC-SHA256 Credential=OTHER/20260101/fsn1/s3/aws4_request"
+		assert.Equal(t, "403", w.send(http.MethodPut, object, "snapshot"))
+		w.authorization = strings.Replace(w.authorization, "OTHER", proxy.S3AccessKey, 1)
+		assert.Equal(t, "404", w.get(object))
+		assert.Empty(t, w.send(http.MethodPut, object, "snapshot"))
+		assert.Equal(t, "snapshot", w.get(object))
+		assert.Equal(t, map[string][]byte{"backups/etcd/1": []byte("snapshot")}, w.Objects())
+	})
+}
