@@ -61,6 +61,15 @@ func openSource(dir string) (source, error) {
 	return s, nil
 }
 
+// Archive gives the .tgz that Handler would serve for a chart.
+func Archive(realChartsDir, name, version string) ([]byte, error) {
+	s, err := openSource(realChartsDir)
+	if err != nil {
+		return nil, err
+	}
+	return s.archive(name, version)
+}
+
 // archive packs a chart as the given version.
 func (s source) archive(name, version string) ([]byte, error) {
 	files, err := s.find(name, version)

@@ -1,0 +1,174 @@
+package cilium
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/blang/semver/v4"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/hk8s/hk8s/internal/golden"
+	"github.com/hk8s/hk8s/internal/helm"
+	"github.com/hk8s/hk8s/internal/helm/helmtest"
+	"github.com/hk8s/hk8s/spec"
+)
+
+type tree = helm.Values
+
+func talos(edits ...func(*Args)) Args {
+	args := Args{Distribution: spec.Talos, APIHost: "127.0.0.1", APIPort: 7445, NativeRoutingCIDR: "10.8.0.0/16", ControlPlanes: 3}
+	for _, edit := range edits {
+		edit(&args)
+	}
+	return args
+}
+
+func everything(a *Args) {
+	a.Routing, a.Encryption, a.Datapath, a.XDP = Tunnel, NoEncryption, NetkitL2, XDPNative
+	a.Hubble, a.ServiceMonitors = Hubble{Enabled: true, Relay: true, UI: true}, true
+}
+
+func proxiedIngress(a *Args) {
+	a.Extra = []tree{{"ingressController": tree{"enabled": true, "enableProxyProtocol": true}}}
+}
+
+func record(t *testing.T, args Args) *helmtest.Recording {
+	return helmtest.Record(t, func(ctx *pulumi.Context, provider pulumi.ProviderResource) error {
+		args.Provider = provider
+		_, err := New(ctx, "demo", args)
+		return err
+	})
+}
+
+func TestValues(t *testing.T) {
+	for name, args := range map[string]Args{
+		"talos":      talos(),
+		"k3s":        talos(func(a *Args) { a.Distribution, a.APIPort, a.ControlPlanes = spec.K3s, 6444, 1 }),
+		"everything": talos(everything),
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := record(t, args)
+			golden.Assert(t, "testdata/"+name+".yaml", r.YAML())
+			r.AssertKeysExist()
+			helmtest.EachSource(t, func(t *testing.T, charts helmtest.Charts) {
+				assert.Equal(t, charts.Render(r.Release("cilium")).All, charts.Render(r.Release("cilium")).All, "two renders differ")
+			})
+		})
+	}
+}
+
+func TestS19S22MTUAndRangesReachTheAgent(t *testing.T) {
+	helmtest.EachSource(t, func(t *testing.T, charts helmtest.Charts) {
+		for _, routing := range []Routing{Native, Tunnel} {
+			for _, encryption := range []Encryption{WireGuard, NoEncryption} {
+				release := record(t, talos(func(a *Args) { a.Routing, a.Encryption = routing, encryption })).Release("cilium")
+				config := charts.Render(release).Find("ConfigMap", "cilium-config")
+				assert.Subset(t, config["data"], tree{"mtu": "1450", "ipam": "kubernetes", "routing-mode": string(routing)})
+				assert.Equal(t, encryption == WireGuard, config.Text("data", "enable-wireguard") == "true")
+				assert.Equal(t, routing == Native, config.Text("data", "ipv4-native-routing-cidr") == "10.8.0.0/16")
+			}
+		}
+	})
+}
+
+func TestS39StartsOnAnUninitialisedControlPlane(t *testing.T) {
+	release := record(t, talos(func(a *Args) {
+		a.Pools = []spec.Pool{{ControlPlane: true, Taints: []spec.Taint{{Key: "own", Effect: "NoSchedule"}}}}
+	})).Release("cilium")
+	assert.Equal(t, true, release.Inputs["skipAwait"])
+	helmtest.EachSource(t, func(t *testing.T, charts helmtest.Charts) {
+		objects := charts.Render(release)
+		for _, pod := range []helmtest.Pod{objects.Pod("Deployment", "cilium-operator"), objects.Pod("DaemonSet", "cilium")} {
+			assert.True(t, pod.Spec.HostNetwork)
+			assert.Subset(t, pod.Env(), map[string]string{"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": "7445"})
+			for _, taint := range []string{"own", helm.ControlPlaneRole, "node.kubernetes.io/not-ready", "node.cloudprovider.kubernetes.io/uninitialized"} {
+				assert.True(t, pod.Tolerates(taint), taint)
+			}
+		}
+	})
+}
+
+func TestS16OldVersionWithProxyProtocolIsWarnedOf(t *testing.T) {
+	assert.Empty(t, talos(proxiedIngress).warnings())
+	assert.Empty(t, talos(func(a *Args) { a.Version = "1.20.0" }).warnings())
+	warnings := talos(proxiedIngress, func(a *Args) { a.Version = "v1.20.0" }).warnings()
+	require.Len(t, warnings, 1)
+	assert.Contains(t, warnings[0], "Use 1.20.2 or later, turn ingress.proxyProtocol off")
+}
+
+func TestServiceMonitorsWantTheirCRDs(t *testing.T) {
+	assert.Contains(t, fmt.Sprint(talos(everything).warnings()), "addons.prometheusCRDs")
+	assert.Empty(t, talos(everything, func(a *Args) { a.PrometheusCRDs = true }).warnings())
+}
+
+func TestDisabledInstallsNothing(t *testing.T) {
+	r := record(t, Args{Spec: Spec{Enabled: new(false)}})
+	assert.Empty(t, r.OfType("Release"))
+	assert.Len(t, r.OfType("Stash"), 1)
+}
+
+func TestNoProviderIsRefusedBeforeAnythingIsRegistered(t *testing.T) {
+	r, err := helmtest.Try(t, func(ctx *pulumi.Context, _ pulumi.ProviderResource) error {
+		_, err := New(ctx, "demo", talos())
+		return err
+	})
+	require.ErrorIs(t, err, helm.ErrNoProvider)
+	assert.Empty(t, r.Resources)
+}
+
+func TestRefusals(t *testing.T) {
+	for want, edit := range map[string]func(*Args){
+		`cilium.routing: "nativ" is not valid; did you mean "native"`: func(a *Args) { a.Routing = "nativ" },
+		"cilium.mtu: 1500 is out of range":                            func(a *Args) { a.MTU = 1500 },
+		"cilium.hubble.relay: needs":                                  func(a *Args) { a.Hubble.Relay = true },
+		"cilium.hubble.ui: needs":                                     func(a *Args) { a.Hubble = Hubble{Enabled: true, UI: true} },
+		"cilium.xdp: native stops the agent on Tailscale":             func(a *Args) { a.XDP, a.Tailscale = XDPNative, true },
+		"cilium.masquerade: the netkit datapath needs bpf":            func(a *Args) { a.Datapath, a.Masquerade = Netkit, IPTables },
+		"cilium.version: 1.17.0 is too old":                           func(a *Args) { a.Version = "1.17.0" },
+		"cilium.Args.APIHost: is required":                            func(a *Args) { a.APIHost = "" },
+		"cilium.Args.NativeRoutingCIDR":                               func(a *Args) { a.NativeRoutingCIDR = "" },
+		"cilium.values.routingMode: cannot":                           func(a *Args) { a.Values = tree{"routingMode": "tunnel"} },
+		"cilium.values.ipam.mode: cannot":                             func(a *Args) { a.Values = tree{"ipam": tree{"mode": "cluster-pool"}} },
+		"cilium.values.MTU: cannot":                                   func(a *Args) { a.Values = tree{"MTU": 1500} },
+		"cilium.enabled: is false, but ingress.provider is cilium":    func(a *Args) { proxiedIngress(a); a.Enabled = new(false) },
+		"cilium.enabled: is false, but Cilium implements": func(a *Args) {
+			a.Enabled, a.Extra = new(false), []tree{{"gatewayAPI": tree{"enabled": true}}}
+		},
+	} {
+		assert.ErrorContains(t, talos(edit).Validate(), want)
+	}
+	err := talos(func(a *Args) { a.Routing, a.Datapath, a.Version = "x", "y", "z" }).Validate()
+	assert.Len(t, strings.Split(err.Error(), "\n"), 3, "every fault at once")
+}
+
+func TestChangesToRunningPods(t *testing.T) {
+	running := talos().withDefaults().dataplane()
+	for path, test := range map[string]struct {
+		edit    func(*dataplane)
+		refused bool
+	}{
+		"cilium.datapath":   {func(d *dataplane) { d.Datapath = Netkit }, true},
+		"cilium.enabled":    {func(d *dataplane) { d.Enabled = false }, true},
+		"cilium.version":    {func(d *dataplane) { d.Version = semver.MustParse("1.22.0") }, true},
+		"cilium.routing":    {func(d *dataplane) { d.Routing = Tunnel }, false},
+		"cilium.encryption": {func(d *dataplane) { d.Encryption = NoEncryption }, false},
+		"cilium.mtu":        {func(d *dataplane) { d.MTU = 1400 }, false},
+	} {
+		next := running
+		test.edit(&next)
+		_, err := judge(running, next, false)
+		assert.Equal(t, test.refused, err != nil, path)
+		warnings, err := judge(running, next, true)
+		require.NoError(t, err)
+		assert.Contains(t, fmt.Sprint(warnings), path)
+	}
+
+	next := running
+	next.Version = semver.MustParse("1.21.3")
+	warnings, err := judge(running, next, false)
+	assert.NoError(t, err)
+	assert.Empty(t, warnings)
+}

@@ -1,0 +1,188 @@
+package helm_test
+
+import (
+	"math"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/hk8s/hk8s/internal/config"
+	"github.com/hk8s/hk8s/internal/helm"
+	"github.com/hk8s/hk8s/internal/helm/helmtest"
+	"github.com/hk8s/hk8s/spec"
+)
+
+type tree = helm.Values
+
+func demo(user spec.Chart) helm.Release {
+	return helm.Release{
+		Chart: "demo", Namespace: "demo", Repository: "https://charts.example", Version: "1.4.0",
+		Minimum: "1.2.0", MinimumReason: "it is broken",
+		Values: tree{"service": tree{"port": 80, "proxy": false, "name": "web"}, "list": []any{"a"}},
+		Locks:  []helm.Lock{helm.Locked("no", "service", "port"), helm.Locked("no", "service", "proxy"), helm.Locked("no", "host", "enabled")},
+		User:   user,
+	}
+}
+
+func declare(t *testing.T, work func(helm.Scope) error) *helmtest.Recording {
+	return helmtest.Record(t, func(ctx *pulumi.Context, provider pulumi.ProviderResource) error {
+		parent := &struct{ pulumi.ResourceState }{}
+		require.NoError(t, ctx.RegisterComponentResource("test:index:Parent", "c", parent))
+		return work(helm.Scope{Context: ctx, Name: "c", Parent: parent, Provider: provider, Kubeconfig: pulumi.String("unused")})
+	})
+}
+
+func install(t *testing.T, r helm.Release) helmtest.Resource {
+	return declare(t, func(s helm.Scope) error {
+		_, err := s.Install(r)
+		return err
+	}).Release("demo")
+}
+
+func TestUserValuesMergeOverOursAndChangeNeither(t *testing.T) {
+	user := tree{"service": tree{"name": nil, "annotations": map[string]any{"on": true, "port": 443}}, "list": []string{}}
+	release := demo(spec.Chart{Values: user})
+	assert.Equal(t, tree{
+		"service": tree{"port": 80, "proxy": false, "annotations": tree{"on": "true", "port": "443"}},
+		"list":    []any{},
+	}, release.Merged())
+	assert.Equal(t, demo(spec.Chart{}).Values, release.Values)
+	assert.Equal(t, true, helm.Get(user, "service", "annotations", "on"))
+}
+
+func TestCheck(t *testing.T) {
+	for name, test := range map[string]struct {
+		user spec.Chart
+		want string
+	}{
+		"a version with its v":       {spec.Chart{Version: "v1.3.0"}, ""},
+		"a locked value restated":    {spec.Chart{Values: tree{"service": tree{"port": 80.0}, "host": tree{"enabled": false}}}, ""},
+		"a range of versions":        {spec.Chart{Version: "^1.3"}, "x.version: \"^1.3\" is not an exact version"},
+		"an old version":             {spec.Chart{Version: "1.1.9"}, "x.version: 1.1.9 is too old: it is broken; use 1.2.0"},
+		"a repository with no URL":   {spec.Chart{Repository: "stable"}, "x.repository: must be a URL"},
+		"a locked value":             {spec.Chart{Values: tree{"service": tree{"port": 81}}}, "x.values.service.port: cannot be overridden: no"},
+		"a string that counts as on": {spec.Chart{Values: tree{"service": tree{"proxy": "false"}}}, "x.values.service.proxy: cannot"},
+		"a locked value removed":     {spec.Chart{Values: tree{"service": tree{"proxy": nil}}}, "x.values.service.proxy: cannot"},
+		"its parent replaced":        {spec.Chart{Values: tree{"service": "off"}}, "x.values.service.port: cannot"},
+		"a locked value added":       {spec.Chart{Values: tree{"host": tree{"enabled": true}}}, "x.values.host.enabled: cannot"},
+		"a null that would be lost":  {spec.Chart{Values: tree{"a.b": nil}}, `x.values["a.b"]: null can only remove`},
+		"no YAML value":              {spec.Chart{Values: tree{"a": math.NaN()}}, "x.values: must hold only what YAML can"},
+		"too much":                   {spec.Chart{Values: tree{"a": strings.Repeat("x", helm.MaxValuesSize)}}, "the limit is 1048576"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var f config.Faults
+			demo(test.user).Check(&f, "x")
+			if test.want == "" {
+				assert.NoError(t, f.Err())
+			} else {
+				assert.ErrorContains(t, f.Err(), test.want)
+			}
+		})
+	}
+}
+
+func TestS40ReleaseIsPinnedMarkedAndRecoverable(t *testing.T) {
+	release := install(t, demo(spec.Chart{Version: "v1.3.0", Values: tree{"list": []any{}}}))
+	assert.Equal(t, "c-demo", release.Name)
+	assert.Subset(t, release.Inputs, tree{"name": "demo", "version": "1.3.0", "description": helm.Description, "replace": true})
+	assert.Equal(t, []any{}, release.Value("list"))
+	assert.Len(t, release.Options.GetHooks().GetBeforeCreate(), 1)
+	assert.Len(t, release.Options.GetHooks().GetBeforeUpdate(), 1)
+
+	prefixed := demo(spec.Chart{Version: "1.3.0"})
+	prefixed.Version = "v1.4.0"
+	assert.Equal(t, "v1.3.0", install(t, prefixed).Inputs["version"])
+}
+
+func TestOCIRepositoryMayNameTheChart(t *testing.T) {
+	for _, repository := range []string{"oci://r.example/charts", "oci://r.example/charts/", "oci://r.example/charts/demo"} {
+		release := install(t, demo(spec.Chart{Repository: repository}))
+		assert.Equal(t, "oci://r.example/charts/demo", release.Inputs["chart"])
+		assert.NotContains(t, release.Inputs, "repositoryOpts")
+	}
+}
+
+func TestSecretsStayHidden(t *testing.T) {
+	declare(t, func(s helm.Scope) error {
+		_, err := s.Install(demo(spec.Chart{Repository: "https://me:LOGIN@r.example", Values: tree{"a": "VALUE"}, Sensitive: true}))
+		require.NoError(t, err)
+		_, err = s.ApplyAll([]helm.Object{
+			helm.NewSecret("a", tree{"key": "DATA"}),
+			helm.NewObject("v1", "ConfigMap", "", "b", tree{"data": tree{"key": "HIDDEN"}}).Hidden(),
+		})
+		return err
+	}).AssertHidden("LOGIN", "VALUE", "DATA", "HIDDEN")
+}
+
+func TestObjectKeepsItsIdentityAcrossHarmlessEdits(t *testing.T) {
+	apply := func(apiVersion, namespace string) helmtest.Resource {
+		return declare(t, func(s helm.Scope) error {
+			_, err := s.Apply(helm.NewObject(apiVersion, "Widget", namespace, "a::b", nil))
+			return err
+		}).OfType("Widget")[0]
+	}
+	before, after := apply("example.com/v1beta1", ""), apply("example.com/v1", "default")
+	assert.Equal(t, "c-widget.example.com/a%3A%3Ab", before.Name)
+	assert.Equal(t, before.Name, after.Name)
+	var aliases []string
+	for _, alias := range after.Options.GetAliases() {
+		aliases = append(aliases, alias.GetSpec().GetType())
+	}
+	assert.Contains(t, aliases, before.Type)
+}
+
+func TestParseManifest(t *testing.T) {
+	const pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n"
+	objects, err := helm.ParseManifest([]byte("\ufeff# nothing\r\n---\r\n" + pod + "status: {}\n---\n" +
+		"kind: List\nitems: [{apiVersion: apps/v1, kind: Deployment, metadata: {name: b, namespace: shop}}]\n"))
+	require.NoError(t, err)
+	require.Len(t, objects, 2)
+	assert.NotContains(t, objects[0], "status")
+	assert.Equal(t, "deployment.apps/shop/b", objects[1].ID())
+
+	for text, want := range map[string]string{
+		"# nothing":                             "has 0 objects",
+		pod + "---\npassword: *MARKER":          "document 2 is not a YAML mapping",
+		"<html>MARKER</html>":                   "document 1 is not a YAML mapping",
+		"apiVersion: v1\nkind: Pod":             "document 1 needs apiVersion, kind and metadata.name",
+		"kind: List\nitems: [3]":                "document 1 needs apiVersion",
+		strings.Repeat(pod+"---\n", 1001) + pod: "has 1002 objects",
+	} {
+		_, err := helm.ParseManifest([]byte(text))
+		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), "MARKER")
+	}
+}
+
+func TestFetchManifestRetriesOnlyPassingFaults(t *testing.T) {
+	var requests atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch first := requests.Add(1) == 1; {
+		case r.URL.Path != "/flaky":
+			http.NotFound(w, r)
+		case first:
+			w.WriteHeader(http.StatusBadGateway)
+		default:
+			_, _ = w.Write([]byte("{apiVersion: v1, kind: Pod, metadata: {name: a}}"))
+		}
+	}))
+	defer server.Close()
+
+	objects, err := helm.FetchManifest(t.Context(), server.URL+"/flaky")
+	require.NoError(t, err)
+	assert.Len(t, objects, 1)
+	_, err = helm.FetchManifest(t.Context(), server.URL+"/missing")
+	require.ErrorContains(t, err, "404")
+	assert.EqualValues(t, 3, requests.Load())
+
+	server.Close()
+	_, err = helm.FetchManifest(t.Context(), server.URL+"/?token=MARKER")
+	require.ErrorContains(t, err, "cannot be downloaded")
+	assert.NotContains(t, err.Error(), "MARKER")
+}
