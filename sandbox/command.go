@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -15,9 +16,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pulumi/pulumi/sdk/v3/go/common/util/rpcutil"
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/hk8s/hk8s/sandbox/language"
 	"github.com/hk8s/hk8s/sandbox/provider"
@@ -140,26 +142,32 @@ func inForeground() bool {
 	return err == nil && group == syscall.Getpgrp()
 }
 
-// servePlugin serves until the engine, whose address is the last argument, interrupts the plugin or goes away.
+// servePlugin serves until the engine, whose address is the last argument, interrupts the plugin or
+// goes away. The SDK's own helper would link in a library that queries the terminal at every start.
 func servePlugin(args []string, register func(server *grpc.Server, engine string)) error {
 	if len(args) == 0 {
 		return errors.New("this plugin is for the Pulumi engine to start")
 	}
-	engine := args[len(args)-1]
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
-	if err := rpcutil.Healthcheck(ctx, engine, 5*time.Minute, stop); err != nil {
-		return err
-	}
-	cancel := make(chan bool)
-	context.AfterFunc(ctx, func() { close(cancel) })
-	handle, err := rpcutil.ServeWithOptions(rpcutil.ServeOptions{
-		Cancel: cancel,
-		Init:   func(server *grpc.Server) error { register(server, engine); return nil },
-	})
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
-	fmt.Println(handle.Port)
-	return <-handle.Done
+	server := grpc.NewServer(grpc.MaxRecvMsgSize(400 << 20))
+	register(server, args[len(args)-1])
+	healthpb.RegisterHealthServer(server, health.NewServer())
+
+	interrupts, engine := make(chan os.Signal, 1), os.Getppid()
+	signal.Notify(interrupts, os.Interrupt)
+	go func() {
+		defer server.GracefulStop()
+		for os.Getppid() == engine {
+			select {
+			case <-interrupts:
+				return
+			case <-time.After(time.Second):
+			}
+		}
+	}()
+	fmt.Println(netip.MustParseAddrPort(listener.Addr().String()).Port())
+	return server.Serve(listener)
 }
