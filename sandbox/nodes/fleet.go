@@ -9,7 +9,9 @@ import (
 	"github.com/hk8s/hk8s/sandbox/cloud"
 	"github.com/hk8s/hk8s/sandbox/nodes/cluster"
 	"github.com/hk8s/hk8s/sandbox/nodes/guest"
+	"github.com/hk8s/hk8s/sandbox/nodes/jail"
 	"github.com/hk8s/hk8s/sandbox/nodes/talos"
+	"github.com/hk8s/hk8s/sandbox/nodes/ubuntu"
 )
 
 type (
@@ -25,6 +27,7 @@ type (
 type Fleet struct {
 	world    *guest.World
 	clusters *cluster.Registry
+	tools    *jail.Tools
 }
 
 var _ cloud.Host = (*Fleet)(nil)
@@ -32,7 +35,7 @@ var _ cloud.Host = (*Fleet)(nil)
 // New returns a fleet without servers.
 func New(config Config) *Fleet {
 	world := guest.NewWorld(config)
-	return &Fleet{world: world, clusters: cluster.NewRegistry(world)}
+	return &Fleet{world: world, clusters: cluster.NewRegistry(world), tools: ubuntu.NewTools(world)}
 }
 
 // Close stops every node and process. It returns what went wrong in the sandbox itself, such as
@@ -62,12 +65,17 @@ func (f *Fleet) install(server *guest.Server, disk cloud.Disk) {
 	case disk.Architecture != server.Machine().Architecture:
 	case disk.OS == "talos":
 		server.Installed = talos.New(server, f.clusters)
+	case disk.OS != "":
+		server.Installed = ubuntu.New(server, f.tools, f.clusters)
 	}
 }
 
 // PowerOn implements cloud.Host.
 func (f *Fleet) PowerOn(id int64, rescueKeys []string) {
 	f.with(id, func(server *guest.Server) {
+		if server.Rescue = nil; rescueKeys != nil {
+			server.Rescue = ubuntu.NewRescue(server, f.tools, rescueKeys, func(disk cloud.Disk) { f.install(server, disk) })
+		}
 		server.PowerOn()
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
@@ -193,6 +194,19 @@ func (c *Cluster) Snapshot(ctx context.Context) (snapshot []byte, err error) {
 	}
 	c.world.Unlocked(func() { snapshot, err = c.plane.Snapshot(ctx) })
 	return snapshot, err
+}
+
+// SystemSecret reads a Secret of kube-system from an available cluster. It gives up the lock meanwhile.
+func (c *Cluster) SystemSecret(ctx context.Context, name string) (data map[string]string, err error) {
+	var secret *corev1.Secret
+	if c.world.Unlocked(func() { secret, err = c.core.Secrets(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{}) }); err != nil {
+		return nil, err
+	}
+	data = map[string]string{}
+	for key, value := range secret.Data {
+		data[key] = string(value)
+	}
+	return data, nil
 }
 
 // Install creates an object, given as YAML, in the collection at path unless it exists. It returns at once.

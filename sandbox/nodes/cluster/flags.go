@@ -8,6 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// UnknownFlag crashes a control plane component that is given it. Their other flags are not checked.
+const UnknownFlag = "no-such-flag"
+
 const kubeletFlags = `
 address allowed-unsafe-sysctls anonymous-auth application-metrics-count-limit authentication-token-webhook
 authentication-token-webhook-cache-ttl authorization-mode authorization-webhook-cache-authorized-ttl

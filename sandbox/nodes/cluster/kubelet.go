@@ -50,8 +50,8 @@ type Upkeep struct {
 	Taints              []corev1.Taint
 	// Restricted applies them with the kubelet's identity, which may not set every label, or any taint.
 	Restricted bool
-	// StaticPods has the image of each control plane component.
-	StaticPods map[string]string
+	// StaticPods has the container of each control plane component.
+	StaticPods []corev1.Container
 }
 
 // Kubelet is one run of a kubelet. It registers its Node once, and not again if that is deleted.

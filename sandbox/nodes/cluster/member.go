@@ -30,6 +30,9 @@ func (c *Cluster) seat(server *guest.Server, node string, member *etcd.Member) *
 
 // Join adds a learner for the Node of this name.
 func (c *Cluster) Join(server *guest.Server, node, name string, address netip.Addr) (*Member, error) {
+	if slices.ContainsFunc(c.members, func(m *Member) bool { return m.node == node && !m.Removed }) {
+		return nil, errors.New("duplicate node name found, please use a unique name for this node")
+	}
 	member, err := c.Etcd.AddLearner(name, address)
 	if err != nil {
 		return nil, err

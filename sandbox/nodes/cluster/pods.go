@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -107,6 +108,9 @@ func (t *nodeTurn) startFailure(ctx context.Context, pod *corev1.Pod) error {
 		if Unpullable(container.Image) {
 			return fmt.Errorf("failed to pull image %q: not found", container.Image)
 		}
+		if slices.ContainsFunc(container.Args, func(arg string) bool { return strings.HasPrefix(arg, "--"+UnknownFlag) }) {
+			return errors.New("unknown flag: --" + UnknownFlag)
+		}
 		var host, port string
 		for _, variable := range container.Env {
 			switch variable.Name {
@@ -152,10 +156,11 @@ func setCondition(pod *corev1.Pod, kind corev1.PodConditionType, holds bool) {
 
 // runStaticPods keeps a mirror pod for each control plane component. runPods gives them their status.
 func (t *nodeTurn) runStaticPods(ctx context.Context, node *corev1.Node) (faults error) {
-	for component, image := range t.upkeep.StaticPods {
+	for _, container := range t.upkeep.StaticPods {
+		component := container.Name
 		name := component + "-" + t.name
 		if pod := t.pods.get(metav1.NamespaceSystem, name); pod != nil {
-			if pod.Spec.Containers[0].Image != image {
+			if old := pod.Spec.Containers[0]; old.Image != container.Image || !slices.Equal(old.Args, container.Args) || !slices.Equal(old.Env, container.Env) {
 				faults = errors.Join(faults, t.deletePod(ctx, pod))
 			}
 			continue
@@ -167,7 +172,7 @@ func (t *nodeTurn) runStaticPods(ctx context.Context, node *corev1.Node) (faults
 				OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID, Controller: new(true)}},
 			},
 			Spec: corev1.PodSpec{
-				NodeName: t.name, HostNetwork: true, Containers: []corev1.Container{{Name: component, Image: image}},
+				NodeName: t.name, HostNetwork: true, Containers: []corev1.Container{container},
 				Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute}},
 			},
 		}, metav1.CreateOptions{})))

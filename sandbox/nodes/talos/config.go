@@ -54,13 +54,12 @@ func loadConfig(data []byte, talos semver.Version) (*machineConfig, error) {
 	if c.warnings, err = provider.Validate(cloudMode{}); err != nil || !c.complete() {
 		return c, err
 	}
-	images := c.staticPods()
-	images["kubelet"] = c.Machine().Kubelet().Image()
-	for component, image := range images {
+	for _, component := range append(c.staticPods(), corev1.Container{Name: "kubelet", Image: c.Machine().Kubelet().Image()}) {
+		tag := imageTag(component.Image)
 		// Each of Talos 1.12 to 1.14 supports six minors, and 1.12's are 1.30 to 1.35.
-		version, invalid := semver.ParseTolerant(imageTag(image))
+		version, invalid := semver.ParseTolerant(tag)
 		if invalid != nil || version.Minor < talos.Minor+18 || version.Minor > talos.Minor+23 {
-			err = errors.Join(err, fmt.Errorf("%s image is not valid: version of Kubernetes %s is not supported with Talos %s", component, imageTag(image), talos))
+			err = errors.Join(err, fmt.Errorf("%s image is not valid: version of Kubernetes %s is not supported with Talos %s", component.Name, tag, talos))
 		}
 	}
 	return c, err
@@ -138,15 +137,33 @@ func (c *machineConfig) admittedBy(other *machineConfig) bool {
 		(!c.controlPlane() || reflect.DeepEqual(mine.Etcd().CA(), theirs.Etcd().CA()))
 }
 
-func (c *machineConfig) staticPods() map[string]string {
+// staticPods lists the API server first.
+func (c *machineConfig) staticPods() []corev1.Container {
 	if !c.controlPlane() {
-		return map[string]string{}
+		return nil
 	}
-	return map[string]string{
-		"kube-apiserver":          c.Cluster().APIServer().Image(),
-		"kube-controller-manager": c.Cluster().ControllerManager().Image(),
-		"kube-scheduler":          c.Cluster().Scheduler().Image(),
+	k8s := c.Cluster()
+	return []corev1.Container{
+		container("kube-apiserver", k8s.APIServer()), container("kube-controller-manager", k8s.ControllerManager()), container("kube-scheduler", k8s.Scheduler()),
 	}
+}
+
+type component interface {
+	Image() string
+	ExtraArgs() map[string][]string
+	Env() map[string]string
+}
+
+func container(name string, from component) corev1.Container {
+	result := corev1.Container{Name: name, Image: from.Image()}
+	args, env := from.ExtraArgs(), from.Env()
+	for _, flag := range slices.Sorted(maps.Keys(args)) {
+		result.Args = append(result.Args, "--"+flag+"="+strings.Join(args[flag], ","))
+	}
+	for _, variable := range slices.Sorted(maps.Keys(env)) {
+		result.Env = append(result.Env, corev1.EnvVar{Name: variable, Value: env[variable]})
+	}
+	return result
 }
 
 func (c *machineConfig) controlPlaneTaints() []corev1.Taint {
@@ -156,7 +173,7 @@ func (c *machineConfig) controlPlaneTaints() []corev1.Taint {
 	return []corev1.Taint{{Key: constants.LabelNodeRoleControlPlane, Effect: corev1.TaintEffectNoSchedule}}
 }
 
-func (c *machineConfig) upkeep(staticPods map[string]string) *cluster.Upkeep {
+func (c *machineConfig) upkeep(staticPods []corev1.Container) *cluster.Upkeep {
 	upkeep := &cluster.Upkeep{
 		Labels: map[string]string{}, Annotations: c.Machine().NodeAnnotations(), Taints: c.controlPlaneTaints(),
 		Restricted: !c.controlPlane(), StaticPods: staticPods,

@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"path"
-	"regexp"
 	"slices"
 
-	"github.com/blang/semver/v4"
 	"github.com/google/uuid"
 	"github.com/siderolabs/talos/pkg/machinery/api/common"
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
@@ -18,10 +15,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/hk8s/hk8s/sandbox/cloud"
-	"github.com/hk8s/hk8s/sandbox/nodes/cluster"
 )
 
 // machineService finds its node in each call's context.
@@ -137,79 +132,6 @@ func (machineService) Reboot(ctx context.Context, _ *machine.RebootRequest) (*ma
 	return &machine.RebootResponse{Messages: []*machine.Reboot{{ActorId: uuid.NewString()}}}, nil
 }
 
-var installerImage = regexp.MustCompile(`^(?:factory\.talos\.dev/(?:(\w+)-)?installer/([0-9a-f]{64})|ghcr\.io/siderolabs/installer):v(.+)$`)
-
-// installer is what an upgrade writes to the disk.
-type installer struct {
-	platform, schematic string
-	version             semver.Version
-}
-
-func (n *Node) pullInstaller(ctx context.Context, image string) (result installer, err error) {
-	match := installerImage.FindStringSubmatch(image)
-	if match == nil || cluster.Unpullable(image) {
-		return result, errors.New("not found")
-	}
-	result = installer{platform: "metal", schematic: match[2]}
-	if match[1] != "" {
-		result.platform = match[1]
-	}
-	if result.version, err = semver.Parse(match[3]); err != nil || result.schematic == "" && result.version.Minor >= 14 {
-		return result, errors.New("not found")
-	}
-	if err := n.internet(); err != nil || result.schematic == "" {
-		return result, err
-	}
-	// The factory has an installer for whatever it has a disk image for.
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet,
-		fmt.Sprintf("https://factory.talos.dev/image/%s/v%s/hcloud-%s.raw.xz", result.schematic, result.version, n.arch()), nil)
-	if err != nil {
-		return result, err
-	}
-	var response *http.Response
-	n.world.Unlocked(func() { response, err = n.world.Web.RoundTrip(request) })
-	if err != nil {
-		return result, err
-	}
-	if response.StatusCode != http.StatusOK {
-		err = errors.New(response.Status)
-	}
-	return result, errors.Join(err, response.Body.Close())
-}
-
-func (machineService) Upgrade(ctx context.Context, request *machine.UpgradeRequest) (*machine.UpgradeResponse, error) {
-	n := callOf(ctx)
-	boot := n.server.Context()
-	next, err := n.pullInstaller(ctx, request.GetImage())
-	if boot.Err() != nil {
-		return nil, errCut
-	}
-	if err != nil {
-		return nil, fmt.Errorf("error validating installer image %q: %w", request.GetImage(), err)
-	}
-	if n.active.controlPlane() && !request.GetForce() && !request.GetPreserve() {
-		if err := n.checkEtcdForUpgrade(); err != nil {
-			return nil, fmt.Errorf("error validating etcd for upgrade: %w", err)
-		}
-	}
-	n.sequence(runtime.MachineStageUpgrading, func(ctx context.Context) error {
-		n.kubelet.Drain(ctx)
-		if next.version.Minor > n.version.Minor+2 || next.version.Minor+1 < n.version.Minor {
-			return fmt.Errorf("Talos %s cannot be installed from %s", next.version, n.version) //nolint:staticcheck // a name
-		}
-		return nil
-	}, func() {
-		disk := &n.server.Disk
-		if !n.version.Equals(next.version) || disk.Schematic != next.schematic {
-			n.server.Record("upgraded")
-		}
-		n.version, n.platform = next.version, next.platform
-		disk.TalosVersion, disk.Schematic = n.tag(), next.schematic
-		n.server.Reboot()
-	})
-	return &machine.UpgradeResponse{Messages: []*machine.Upgrade{{Ack: "Upgrade request received", ActorId: uuid.NewString()}}}, nil
-}
-
 func (machineService) Reset(ctx context.Context, request *machine.ResetRequest) (*machine.ResetResponse, error) {
 	n := callOf(ctx)
 	var wiped []string
@@ -251,47 +173,6 @@ func (machineService) Reset(ctx context.Context, request *machine.ResetRequest) 
 		}
 	})
 	return &machine.ResetResponse{Messages: []*machine.Reset{{ActorId: uuid.NewString()}}}, nil
-}
-
-func (machineService) ServiceList(ctx context.Context, _ *emptypb.Empty) (*machine.ServiceListResponse, error) {
-	n := callOf(ctx)
-	services := []*machine.ServiceInfo{service("apid", true, nil), service("containerd", true, nil), service("machined", true, nil)}
-	if n.active.controlPlane() {
-		etcd := service("etcd", n.member != nil && n.member.Running, n.etcdProblem)
-		if etcd.Health.Healthy = n.member.Healthy(); errors.Is(n.etcdHeld, errLeft) {
-			etcd.State = "Finished"
-		}
-		services = append(services, etcd, service("trustd", true, nil))
-	}
-	if n.active.complete() {
-		services = append(services, service("cri", true, nil), service("kubelet", n.kubelet != nil, n.kubeletProblem))
-	}
-	return &machine.ServiceListResponse{Messages: []*machine.ServiceList{{Services: services}}}, nil
-}
-
-func service(id string, running bool, problem error) *machine.ServiceInfo {
-	state, message := "Preparing", "Running pre state"
-	if running {
-		state, message = "Running", "Health check successful"
-	}
-	if problem != nil {
-		message = problem.Error()
-	}
-	return &machine.ServiceInfo{
-		Id: id, State: state,
-		Health: &machine.ServiceHealth{Unknown: !running, Healthy: running, LastMessage: message, LastChange: timestamppb.Now()},
-		Events: &machine.ServiceEvents{Events: []*machine.ServiceEvent{{Msg: message, State: state, Ts: timestamppb.Now()}}},
-	}
-}
-
-func (machineService) ServiceRestart(ctx context.Context, request *machine.ServiceRestartRequest) (*machine.ServiceRestartResponse, error) {
-	n := callOf(ctx)
-	if request.GetId() != "kubelet" {
-		return nil, fmt.Errorf("service %q doesn't support restart operation via API", request.GetId())
-	}
-	n.stopKubelet()
-	n.world.Changed.Notify()
-	return &machine.ServiceRestartResponse{Messages: []*machine.ServiceRestart{{Resp: `Service "kubelet" restarted`}}}, nil
 }
 
 func (machineService) List(request *machine.ListRequest, stream machine.MachineService_ListServer) error {

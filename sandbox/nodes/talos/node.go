@@ -12,6 +12,7 @@ import (
 
 	"github.com/blang/semver/v4"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/hk8s/hk8s/sandbox/nodes/cluster"
 	"github.com/hk8s/hk8s/sandbox/nodes/guest"
@@ -65,9 +66,10 @@ type boot struct {
 	kubelet        *cluster.Kubelet
 	kubeletFrom    *machineConfig
 	kubeletProblem error
+	kubeletSince   time.Time
 	upkeep         *cluster.Upkeep
 
-	staticPods  map[string]string
+	staticPods  []corev1.Container
 	apiFrom     *machineConfig
 	apiIdentity string
 	apiAt       time.Time
@@ -154,6 +156,7 @@ func (n *Node) store(config *machineConfig) {
 func (n *Node) activate(config *machineConfig) {
 	if config.complete() && !n.active.complete() {
 		n.stage, n.servicesAt = runtime.MachineStageBooting, time.Now().Add(n.world.Latency.Join)
+		n.etcdProblem, n.kubeletProblem, n.kubeletSince = errStarting, errStarting, n.servicesAt
 	}
 	n.active, n.upkeep = config, nil
 	if config.controlPlane() {

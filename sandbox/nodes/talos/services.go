@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -29,7 +28,6 @@ func (n *Node) reconcile() error {
 	}
 	apid := n.findIssuer()
 	if time.Now().Before(n.servicesAt) {
-		n.etcdProblem, n.kubeletProblem = errStarting, errStarting
 		return errStarting
 	}
 	n.kubeletProblem, n.etcdProblem = n.startKubelet(), nil
@@ -117,13 +115,13 @@ func (n *Node) startKubelet() error {
 	if n.kubeletVersion != "" && n.kubeletVersion != config.Version {
 		n.server.Record("upgraded")
 	}
-	n.kubeletVersion = config.Version
+	n.kubeletVersion, n.kubeletSince = config.Version, time.Now()
 	return nil
 }
 
 func (n *Node) stopKubelet() {
 	n.kubelet.Stop()
-	n.kubelet = nil
+	n.kubelet, n.kubeletSince = nil, time.Now()
 }
 
 func (n *Node) connectKubelet() error {
@@ -149,7 +147,8 @@ func (n *Node) runStaticPods() error {
 	}
 	k8s := n.active.Cluster()
 	if n.apiFrom != n.active {
-		if identity := fmt.Sprint(k8s.APIServer().Image(), k8s.APIServer().ExtraArgs()); identity != n.apiIdentity {
+		pods := n.active.staticPods()
+		if identity := pods[0].String(); identity != n.apiIdentity {
 			if n.apiIdentity != "" {
 				n.member.Serve(nil)
 				n.apiAt = time.Now().Add(n.world.Latency.Join)
@@ -159,11 +158,14 @@ func (n *Node) runStaticPods() error {
 		if time.Now().Before(n.apiAt) {
 			return errors.New("kube-apiserver is restarting")
 		}
-		if pods := n.active.staticPods(); !maps.Equal(pods, n.staticPods) {
+		if !reflect.DeepEqual(pods, n.staticPods) {
 			n.staticPods, n.upkeep = pods, nil
 		}
 		if err := n.pull(k8s.APIServer().Image()); err != nil {
 			return err
+		}
+		if _, crashes := k8s.APIServer().ExtraArgs()[cluster.UnknownFlag]; crashes {
+			return errors.New("kube-apiserver: unknown flag: --" + cluster.UnknownFlag)
 		}
 		api, err := n.kubernetesAPI()
 		if err != nil {

@@ -1,0 +1,247 @@
+package k3s
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hk8s/hk8s/sandbox/nodes/cluster"
+	"github.com/hk8s/hk8s/sandbox/nodes/guest"
+)
+
+// fatal is an error that makes k3s exit. With any other it keeps trying.
+type fatal struct{ error }
+
+// Process is one run of a server or an agent.
+type Process struct {
+	*Installation
+	version  string
+	isServer bool
+	config   config
+	token    token
+	node     cluster.KubeletConfig
+
+	cancel   context.CancelFunc
+	started  time.Time
+	onReady  func()
+	onExit   func(error)
+	ready    bool
+	admitted bool
+	kubelet  *cluster.Kubelet
+	upkeep   *cluster.Upkeep
+
+	// A server has these once it has its datastore.
+	secrets secrets
+	api     *cluster.API
+	etcd    *guest.Listener
+}
+
+func (i *Installation) newProcess(version string, isServer bool, args []string) (*Process, error) {
+	if i.running != nil {
+		return nil, errors.New("k3s is already running: address already in use")
+	}
+	if cluster.Unpullable(version) {
+		return nil, fmt.Errorf("k3s %s does not start", version)
+	}
+	p := &Process{Installation: i, version: version, isServer: isServer, upkeep: &cluster.Upkeep{}}
+	var err error
+	if p.config, err = readConfig(i.host.Files(), isServer, args); err != nil {
+		return nil, err
+	}
+	text := p.config.get("token")
+	if file := p.config.get("token-file"); file != "" {
+		text = strings.TrimSpace(i.host.Files().Read(file))
+	}
+	if p.token, err = parseToken(text); err != nil {
+		return nil, err
+	}
+	if joins := p.config.get("server") != ""; !isServer && !joins || joins && text == "" {
+		return nil, errors.New("joining a cluster needs both --server and --token")
+	}
+	for _, flag := range []string{"kube-apiserver-arg", "kube-controller-manager-arg", "kube-scheduler-arg"} {
+		if _, crashes := p.config.args(flag)[cluster.UnknownFlag]; crashes {
+			return nil, fmt.Errorf("%s: unknown flag: --%s", flag, cluster.UnknownFlag)
+		}
+	}
+	return p, p.describeNode()
+}
+
+func (p *Process) describeNode() error {
+	machine := p.server.Machine()
+	p.node = cluster.KubeletConfig{
+		Name: cmp.Or(p.config.get("node-name"), p.hostname()), Version: p.version, OSImage: "Ubuntu", LocalAPIPorts: []string{"6444"},
+		// Unless told otherwise, k3s takes the address of the default route.
+		Address: cmp.Or(machine.PublicIPv4, machine.PrivateIP),
+	}
+	if p.isServer {
+		p.node.LocalAPIPorts = append(p.node.LocalAPIPorts, "6443")
+	}
+	if text := p.config.get("node-ip"); text != "" {
+		address, err := netip.ParseAddr(text)
+		if err != nil || address != machine.PrivateIP && address != machine.PublicIPv4 {
+			return fmt.Errorf("node-ip %q is not an address of this server", text)
+		}
+		p.node.Address = address
+	}
+	err := errors.Join(
+		p.node.SetFlag("node-labels", strings.Join(p.config["node-label"], ",")),
+		p.node.SetFlag("register-with-taints", strings.Join(p.config["node-taint"], ",")))
+	for name, value := range p.config.args("kubelet-arg") {
+		err = errors.Join(err, p.node.SetFlag(name, value))
+	}
+	files := p.host.Files()
+	if !files.Exists(passwordFile) {
+		err = errors.Join(err, files.Write(passwordFile, rand.Text()+"\n", 0o600))
+	}
+	p.node.Password = strings.TrimSpace(files.Read(passwordFile))
+	return err
+}
+
+// Start returns at once. It calls ready when k3s would notify systemd, and exit when it would end.
+func (p *Process) Start(ready func(), exit func(error)) error {
+	if p.CheckDisk(); p.host.Files().Exists(tombstoneFile) {
+		// A server that has learnt of its removal sets its data aside, and starts as a new one.
+		if err := p.host.Files().Remove(etcdFolder); err != nil {
+			return err
+		}
+		p.Erase()
+	}
+	switch {
+	case p.last == nil:
+		p.server.Record("configured")
+	case p.last.version != p.version:
+		p.server.Record("upgraded")
+	case !reflect.DeepEqual(p.last.config, p.config):
+		p.server.Record("applied")
+	}
+	var ctx context.Context
+	ctx, p.cancel = context.WithCancel(p.server.Context())
+	p.running, p.last, p.started, p.onReady, p.onExit = p, p, time.Now(), ready, exit
+	p.server.Reconcile(ctx, func() error {
+		err := p.reconcile()
+		if errors.As(err, new(fatal)) {
+			p.crash(err)
+		}
+		return err
+	})
+	return nil
+}
+
+// Stop ends the process, if it has not ended.
+func (p *Process) Stop() {
+	if p.running != p {
+		return
+	}
+	p.running = nil
+	p.server.Down()
+	p.cancel()
+	p.member.Stop()
+	p.kubelet.Stop()
+	if p.etcd != nil {
+		_ = p.etcd.Close()
+	}
+}
+
+func (p *Process) crash(err error) {
+	p.Stop()
+	p.onExit(err)
+}
+
+func (p *Process) reconcile() error {
+	if time.Since(p.started) < p.world.Latency.Join {
+		return errors.New("k3s is starting")
+	}
+	connect := p.connectAgent
+	if p.isServer {
+		connect = p.runServer
+	}
+	if err := connect(); err != nil {
+		return err
+	}
+	if p.kubelet == nil {
+		node := p.node
+		node.BuiltinCNI = p.homeConfig.get("flannel-backend") != "none"
+		// Unless it is disabled, k3s's own cloud controller lifts the taint at once.
+		node.ExternalCloud = node.ExternalCloud && p.homeConfig.on("disable-cloud-controller")
+		var err error
+		if p.kubelet, err = cluster.NewKubelet(p.server, node, p.server.Joined); err != nil {
+			return fatal{err}
+		}
+	}
+	err := p.kubelet.Connect(p.home, p.upkeep)
+	if !p.ready && (err == nil || p.isServer) {
+		p.ready = true
+		p.server.Up()
+		p.onReady()
+	}
+	return err
+}
+
+func (p *Process) connectAgent() error {
+	if p.admitted && p.home.Available() {
+		return nil
+	}
+	peer, err := p.findServer()
+	if err != nil {
+		// An agent that has joined before also knows the other servers.
+		for server := range p.world.Servers() {
+			if known := serving(server); known != nil && known.member.Cluster == p.home {
+				peer, err = known, nil
+			}
+		}
+	}
+	if err == nil {
+		err = peer.admit(p.token, "node")
+	}
+	if err != nil {
+		return err
+	}
+	p.admitted, p.home, p.homeConfig = true, peer.member.Cluster, peer.config
+	return nil
+}
+
+// serving returns the k3s server that answers on a machine, which may be nil, or else nil.
+func serving(server *guest.Server) *Process {
+	if server == nil {
+		return nil
+	}
+	if peer, ok := server.Running().(Peer); ok && peer.K3s().member.Serving() {
+		return peer.K3s().running
+	}
+	return nil
+}
+
+func (p *Process) findServer() (*Process, error) {
+	address, err := url.Parse(p.config.get("server"))
+	if err != nil || address.Scheme != "https" || address.Port() != fmt.Sprint(cluster.APIPort) {
+		return nil, fmt.Errorf("nothing serves k3s at %q", p.config.get("server"))
+	}
+	for _, ip := range p.host.Resolve(address.Hostname()) {
+		if peer := serving(p.server.Neighbour(ip)); peer != nil {
+			return peer, peer.api.Certificate.Leaf.VerifyHostname(address.Hostname())
+		}
+	}
+	return nil, fmt.Errorf("failed to get CA certs: no server answers at %s", address)
+}
+
+// admit checks the token of a node that joins this server, as the user "node" or "server".
+func (p *Process) admit(offered token, role string) error {
+	if hash := fmt.Sprintf("%x", sha256.Sum256([]byte(p.secrets["server-ca.crt"]))); offered.caHash != "" && offered.caHash != hash {
+		return errors.New("token CA hash does not match the Cluster CA certificate hash")
+	}
+	passwords := map[string]string{"server": p.password, "node": cmp.Or(p.config.get("agent-token"), p.password)}
+	user := cmp.Or(offered.user, role)
+	if !slices.Contains([]string{"server", role}, user) || offered.password != passwords[user] {
+		return errors.New("not authorized")
+	}
+	return nil
+}

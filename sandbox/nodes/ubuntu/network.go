@@ -1,0 +1,201 @@
+package ubuntu
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hk8s/hk8s/sandbox/nodes/guest"
+	"github.com/hk8s/hk8s/sandbox/nodes/jail"
+)
+
+// privateLink differs between servers, as it does between Hetzner's server types.
+func (n *Node) privateLink() string { return []string{"eth1", "ens10", "enp7s0"}[n.server.ID%3] }
+
+func (n *Node) internet() error {
+	if err := n.server.Internet(n.routes["default"] != ""); err != nil {
+		return err
+	}
+	if machine := n.server.Machine(); !machine.PublicIPv4.IsValid() && !machine.PublicIPv6.IsValid() && !n.hasDNS {
+		return errors.New("could not resolve host: no name server is set")
+	}
+	return nil
+}
+
+func (n *Node) ip(_ context.Context, call *jail.Call) error {
+	options, words, err := call.Options("-o -4")
+	if err != nil {
+		return err
+	}
+	machine := n.server.Machine()
+	switch line := strings.Join(words, " "); {
+	case (line == "addr show" || line == "addr") && len(options) == 2:
+		show := func(index int, link string, address netip.Addr, suffix string) {
+			if address.IsValid() {
+				fmt.Fprintf(&call.Output, "%d: %s    inet %s/%s %[2]s\\       valid_lft forever preferred_lft forever\n", index, link, address, suffix)
+			}
+		}
+		show(1, "lo", netip.AddrFrom4([4]byte{127, 0, 0, 1}), "8 scope host")
+		show(2, "eth0", machine.PublicIPv4, "32 metric 100 scope global dynamic")
+		show(3, n.privateLink(), machine.PrivateIP, "32 scope global dynamic")
+		return nil
+	case line == "route show" || line == "route":
+		for _, destination := range slices.Sorted(maps.Keys(n.routes)) {
+			fmt.Fprintln(&call.Output, destination, "via", n.routes[destination], "dev", n.privateLink())
+		}
+		return nil
+	case len(words) >= 7 && words[0] == "route" && words[3] == "via" && words[5] == "dev":
+		if words[6] != n.privateLink() || !machine.PrivateIP.IsValid() {
+			return fmt.Errorf("cannot find device %q", words[6])
+		}
+		return n.changeRoute(words[1], words[2], words[4])
+	}
+	return errUnsupported
+}
+
+func (n *Node) changeRoute(verb, destination, via string) error {
+	if destination == "0.0.0.0/0" {
+		destination = "default"
+	}
+	if prefix, err := netip.ParsePrefix(destination); destination != "default" && (err != nil || prefix != prefix.Masked()) {
+		return fmt.Errorf("invalid prefix %q", destination)
+	}
+	// The network is routed: the only next hop is its own gateway, and never another server.
+	if gateway, err := netip.ParseAddr(via); err != nil || n.server.Neighbour(gateway) != nil {
+		return jail.Exit{Status: 2, Message: "Nexthop has invalid gateway."}
+	}
+	switch exists := n.routes[destination] != ""; {
+	case verb == "replace" || verb == "add" && !exists:
+		n.routes[destination] = via
+	case verb == "del" && exists:
+		delete(n.routes, destination)
+	default:
+		return jail.Exit{Status: 2, Message: "RTNETLINK refuses to " + verb + " the route"}
+	}
+	return nil
+}
+
+func (n *Node) sysctl(_ context.Context, call *jail.Call) error {
+	options, operands, err := call.Options("-q -w -n -p --system")
+	switch {
+	case options["--system"] != "":
+		n.loadSysctls(n.files.Glob("/etc/sysctl.d/*.conf")...)
+	case options["-p"] != "":
+		n.loadSysctls(operands...)
+	default:
+		for _, operand := range operands {
+			if !n.setSysctl(operand) {
+				fmt.Fprintln(&call.Output, cmp.Or(n.sysctls[operand], "0"))
+			}
+		}
+	}
+	return err
+}
+
+func (n *Node) loadSysctls(files ...string) {
+	for _, file := range files {
+		for line := range strings.Lines(n.files.Read(file)) {
+			n.setSysctl(line)
+		}
+	}
+}
+
+func (n *Node) setSysctl(setting string) bool {
+	key, value, found := strings.Cut(setting, "=")
+	if found {
+		n.sysctls[strings.TrimSpace(key)] = strings.TrimSpace(value)
+		n.updateForwarding()
+	}
+	return found
+}
+
+func (n *Node) updateForwarding() {
+	n.server.Forwards = n.masquerades && n.sysctls["net.ipv4.ip_forward"] == "1"
+}
+
+var masqueradeRule = regexp.MustCompile(`(?m)^\s*ip saddr (\S+) oifname "?eth0"? masquerade\s*$`)
+
+// nft understands one rule: masquerading the server's own network out of the public interface.
+func (n *Node) nft(_ context.Context, call *jail.Call) error {
+	options, operands, err := call.Options("-f=")
+	if err != nil || len(operands) > 0 {
+		return cmp.Or(err, errUnsupported)
+	}
+	rules := call.Input
+	if options["-f"] != "-" {
+		rules = n.files.Read(call.Path(options["-f"]))
+	}
+	if rules == "" || strings.Count(rules, "{") != strings.Count(rules, "}") {
+		return errors.New("could not read the rules")
+	}
+	n.masquerades = false
+	for _, match := range masqueradeRule.FindAllStringSubmatch(rules, -1) {
+		source, err := netip.ParsePrefix(match[1])
+		if err != nil {
+			return err
+		}
+		n.masquerades = n.masquerades || source.Contains(n.server.Machine().PrivateIP) && strings.Contains(rules, "hook postrouting")
+	}
+	n.updateForwarding()
+	return nil
+}
+
+func (n *Node) curl(ctx context.Context, call *jail.Call) error {
+	options, operands, err := call.Options("-f -s -S -L -4 -o= --retry= --retry-all-errors --retry-delay= --connect-timeout= --max-time=")
+	if err != nil || len(operands) != 1 {
+		return cmp.Or(err, errUnsupported)
+	}
+	retries := 0
+	if options["--retry-all-errors"] != "" {
+		retries, _ = strconv.Atoi(options["--retry"])
+	}
+	body, err := n.download(ctx, operands[0], options)
+	for ; err != nil && retries > 0 && ctx.Err() == nil; retries-- {
+		n.world.Unlocked(func() { guest.Sleep(ctx, 200*time.Millisecond) })
+		body, err = n.download(ctx, operands[0], options)
+	}
+	file := call.Path(cmp.Or(options["-o"], "/dev/stdout"))
+	switch {
+	case err != nil || file == "/dev/null":
+		return err
+	case file == "/dev/stdout" || options["-o"] == "-":
+		call.Output.Write(body)
+		return nil
+	case !n.files.Exists(file[:strings.LastIndex(file, "/")]):
+		return jail.Exit{Status: 23, Message: "(23) Failure writing output to destination"}
+	}
+	return n.files.Write(file, string(body), 0o644)
+}
+
+func (n *Node) download(ctx context.Context, url string, options map[string]string) (body []byte, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err := cmp.Or(err, n.internet()); err != nil {
+		return nil, jail.Exit{Status: 7, Message: "(7) " + err.Error()}
+	}
+	client := http.Client{Transport: n.world.Web}
+	if options["-L"] == "" {
+		client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	}
+	n.world.Unlocked(func() {
+		response, failure := client.Do(request)
+		if failure != nil {
+			err = jail.Exit{Status: 7, Message: "(7) " + failure.Error()}
+			return
+		}
+		defer func() { _ = response.Body.Close() }()
+		if body, err = io.ReadAll(response.Body); options["-f"] != "" && response.StatusCode >= http.StatusBadRequest {
+			err = jail.Exit{Status: 22, Message: fmt.Sprint("(22) The requested URL returned error: ", response.StatusCode)}
+		}
+	})
+	return body, cmp.Or(err, ctx.Err())
+}
