@@ -175,6 +175,10 @@ func (r *rig) kube(machine cloud.Machine, serverCA, clientCA pki.Pair) kube {
 	r.t.Helper()
 	admin, err := clientCA.Client("admin", "system:masters")
 	require.NoError(r.t, err)
+	return r.kubeWith(machine, serverCA, admin)
+}
+
+func (r *rig) kubeWith(machine cloud.Machine, serverCA, admin pki.Pair) kube {
 	certificate, err := admin.TLS()
 	require.NoError(r.t, err)
 	client, err := typedv1.NewForConfig(&rest.Config{

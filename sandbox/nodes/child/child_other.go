@@ -8,6 +8,3 @@ import (
 )
 
 func tie(*exec.Cmd) error { return errors.New("the sandbox's nodes run only on Linux") }
-
-// Isolate does nothing here, where Run refuses every command.
-func Isolate(*exec.Cmd) {}

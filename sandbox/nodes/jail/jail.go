@@ -93,10 +93,11 @@ type Command struct {
 
 // Run runs a command as root. Whatever that starts ends with it.
 func (j *Jail) Run(ctx context.Context, command Command) error {
-	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", enter, "sh", j.fstab, j.Dir, "PATH=/usr/local/sbin:/usr/local/bin:$PATH; "+command.Line)
+	// Go could make the namespaces itself, but only with a full fork of this large process.
+	cmd := exec.CommandContext(ctx, "/usr/bin/unshare", "--map-root-user", "--mount", "--net", "--pid", "--uts", "--ipc", "--kill-child",
+		"/bin/sh", "-c", enter, "sh", j.fstab, j.Dir, "PATH=/usr/local/sbin:/usr/local/bin:$PATH; "+command.Line)
 	cmd.Dir, cmd.Env = "/", []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "USER=root", "SANDBOX_UNIT=" + command.Unit}
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = command.Stdout, command.Stderr, 30*time.Second
-	child.Isolate(cmd)
 	if command.Stdin != nil {
 		// Not cmd.Stdin, which would make Run wait for the end of an input that the command never reads.
 		input, err := cmd.StdinPipe()

@@ -33,6 +33,8 @@ type Node struct {
 
 	version  semver.Version
 	platform string
+	// justUpgraded keeps a new kubelet that comes with a new Talos from being journalled as a second upgrade.
+	justUpgraded bool
 	// stored is the STATE partition: the config of the next boot.
 	stored *machineConfig
 	ephemeral

@@ -112,10 +112,10 @@ func (n *Node) startKubelet() error {
 	if err != nil {
 		return err
 	}
-	if n.kubeletVersion != "" && n.kubeletVersion != config.Version {
+	if n.kubeletVersion != "" && n.kubeletVersion != config.Version && !n.justUpgraded {
 		n.server.Record("upgraded")
 	}
-	n.kubeletVersion, n.kubeletSince = config.Version, time.Now()
+	n.kubeletVersion, n.kubeletSince, n.justUpgraded = config.Version, time.Now(), false
 	return nil
 }
 

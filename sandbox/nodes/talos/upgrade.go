@@ -78,7 +78,7 @@ func (machineService) Upgrade(ctx context.Context, request *machine.UpgradeReque
 		return nil
 	}, func() {
 		disk := &n.server.Disk
-		if !n.version.Equals(next.version) || disk.Schematic != next.schematic {
+		if n.justUpgraded = !n.version.Equals(next.version) || disk.Schematic != next.schematic; n.justUpgraded {
 			n.server.Record("upgraded")
 		}
 		n.version, n.platform = next.version, next.platform
