@@ -79,3 +79,15 @@ func CheckName(f *config.Faults, path, name string) bool {
 	}
 	return true
 }
+
+// CheckFirewallIDs records a fault unless the ids fit on a server beside the cluster's own firewall.
+func CheckFirewallIDs(f *config.Faults, path string, ids []int) {
+	if !f.Limit(path, len(ids), 4) {
+		return
+	}
+	for i, id := range ids {
+		if id <= 0 {
+			f.Add(config.Index(path, i), "%d is not an id", id)
+		}
+	}
+}

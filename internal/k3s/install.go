@@ -73,7 +73,8 @@ func (c Config) install(secrets *Secrets, m rollout.Machine, v version.Version) 
 		role = "server"
 	}
 
-	i := installation{Script: ubuntu.NewScript(), version: v, digest: ubuntu.Digest(string(options), string(registries))}
+	// An agent learns from its server whether to run kube-proxy, but only when it starts.
+	i := installation{Script: ubuntu.NewScript(), version: v, digest: ubuntu.Digest(string(options), string(registries), fmt.Sprint(c.KubeProxy))}
 	i.hostDigest = c.Host.Prepare(i.Script, c.Settings, own, c.Volumes[m.Name])
 	i.Include(functions)
 	mapAPI := []string{"map_api", kube.APIName}

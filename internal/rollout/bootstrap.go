@@ -9,7 +9,8 @@ import (
 	"github.com/hk8s/hk8s/internal/wait"
 )
 
-var errNoData = errors.New("no control plane holds etcd's data, and hk8s never starts a second, empty cluster in place of yours; " +
+// ErrNoData is why a cluster that has lost all its control planes is not started again.
+var ErrNoData = errors.New("no control plane holds etcd's data, and hk8s never starts a second, empty cluster in place of yours; " +
 	"set cluster.restore to recover from a snapshot, or destroy the stack and start anew")
 
 func hasData(p peer) bool { return p.EtcdData }
@@ -34,7 +35,7 @@ func (r *Rollout) startEtcd(ctx context.Context, c ControlPlane) error {
 		return fmt.Errorf("%s may hold etcd's data and does not answer, so no new cluster is started: %w\n"+
 			"Bring it back. If it never was part of the cluster, delete it at Hetzner and run `pulumi refresh`", peers[silent].Name, peers[silent].silence)
 	case !c.New:
-		return errNoData
+		return ErrNoData
 	}
 	// An earlier run may have told a machine to bootstrap, and that one must stay the only one.
 	first := max(0, slices.IndexFunc(c.Targets, func(t Target) bool { return quorum{peers: peers}.peerNamed(t.Name).Configured }))
@@ -79,7 +80,7 @@ func (r *Rollout) restore(ctx context.Context, c ControlPlane, peers []peer) err
 	if slices.ContainsFunc(peers, hasData) {
 		var err error
 		q, err = r.awaitQuorum(ctx, controlPlanesOf(c.Machines), "etcd to have a quorum", anyView)
-		if running = err == nil; !running && (ctx.Err() != nil || !errors.Is(err, errNoQuorum)) {
+		if running = err == nil; !running && (ctx.Err() != nil || !errors.Is(err, ErrNoQuorum)) {
 			return err
 		}
 	}

@@ -23,7 +23,8 @@ type quorum struct {
 	members []Member
 }
 
-var errNoQuorum = errors.New("no control plane is part of an etcd quorum; bring enough of them back, or see cluster.restore")
+// ErrNoQuorum is why nothing can be done to a cluster that has lost too many control planes.
+var ErrNoQuorum = errors.New("no control plane is part of an etcd quorum; bring enough of them back, or see cluster.restore")
 
 func (r *Rollout) survey(ctx context.Context, machines []Machine) []peer {
 	peers := make([]peer, len(machines))
@@ -41,7 +42,7 @@ func (r *Rollout) look(ctx context.Context, machines []Machine) (quorum, error) 
 	q := quorum{peers: r.survey(ctx, machines)}
 	via, ok := q.servingOtherThan("")
 	if !ok {
-		return q, errNoQuorum
+		return q, ErrNoQuorum
 	}
 	var err error
 	if q.members, err = r.Distribution.Members(ctx, via); err != nil {

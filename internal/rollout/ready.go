@@ -9,15 +9,15 @@ import (
 	"github.com/hk8s/hk8s/internal/wait"
 )
 
-// Ready waits until the named Nodes are Ready and, if wantInitialised, known to the cloud controller manager.
-func (r *Rollout) Ready(ctx context.Context, names []string, wantInitialised bool) error {
+// Ready waits until the named Nodes are Ready and known to the cloud controller manager.
+func (r *Rollout) Ready(ctx context.Context, names []string) error {
 	return wait.For(ctx, r.NodeTimeout, "the nodes to be Ready", func(ctx context.Context) error {
 		nodes, err := r.Kubernetes.Nodes(ctx)
 		if err != nil {
 			return err
 		}
 		missing := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-			return nodes[name].Ready && (nodes[name].ServerID != 0 || !wantInitialised)
+			return nodes[name].Ready && nodes[name].ServerID != 0
 		})
 		if len(missing) == 0 {
 			return nil
@@ -26,10 +26,4 @@ func (r *Rollout) Ready(ctx context.Context, names []string, wantInitialised boo
 		return fmt.Errorf("not Ready: %s; see `kubectl describe node %s`, and the pods of the CNI and the cloud controller manager in kube-system",
 			strings.Join(missing, ", "), missing[0])
 	})
-}
-
-// Networked reports whether any Node is Ready.
-func (r *Rollout) Networked(ctx context.Context) (bool, error) {
-	nodes, err := r.nodes(ctx)
-	return networked(nodes), err
 }

@@ -79,8 +79,8 @@ func New[T any](ctx *pulumi.Context, parent pulumi.Resource, name string, s Step
 
 // DeleteHook registers work that runs before a step is deleted, given the step's last input. State
 // refers to the hook by name, so the name never changes and the hook is registered on every run.
-func DeleteHook[T any](ctx *pulumi.Context, name string, work func(context.Context, T) error) (*pulumi.ResourceHook, error) {
-	return Hook(ctx, name, false, func(run context.Context, args *pulumi.ResourceHookArgs) error {
+func DeleteHook[T any](ctx *pulumi.Context, name string, inPreview bool, work func(context.Context, T) error) (*pulumi.ResourceHook, error) {
+	return Hook(ctx, name, inPreview, func(run context.Context, args *pulumi.ResourceHookArgs) error {
 		old, err := decode[T](args.OldInputs)
 		if err != nil {
 			return err

@@ -1,0 +1,137 @@
+package cluster
+
+import (
+	"slices"
+
+	"github.com/pulumi/pulumi-hcloud/sdk/go/hcloud"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/hk8s/hk8s/internal/hetzner"
+	"github.com/hk8s/hk8s/internal/kube"
+	"github.com/hk8s/hk8s/internal/step"
+)
+
+// endpoint is the API's own address, if it has one.
+type endpoint struct {
+	// public and private are nil when it has no such address.
+	public, private pulumi.StringInput
+	// names are what the API's certificates have to cover, besides each node's own address.
+	names pulumi.StringArray
+	// parts have to exist before the address works.
+	parts []pulumi.Resource
+}
+
+func (b *builder) declareEndpoint() (err error) {
+	switch b.API.Endpoint {
+	case LoadBalancerEndpoint:
+		err = b.declareAPIBalancer()
+	case FloatingIPEndpoint:
+		err = b.declareFloatingIP()
+	case NodeEndpoint:
+	}
+	e := &b.endpoint
+	e.names = slices.DeleteFunc(pulumi.StringArray{e.public, e.private}, func(name pulumi.StringInput) bool { return name == nil })
+	if b.gateway != nil {
+		e.names = append(e.names, b.gateway.server.Ipv4Address)
+	}
+	if b.API.Hostname != "" {
+		e.names = append(e.names, pulumi.String(b.API.Hostname))
+	}
+	return err
+}
+
+func (b *builder) apiReverseFacts() hetzner.ReverseFacts {
+	return hetzner.ReverseFacts{Name: b.Name + "-api", Pool: "api", Location: b.Location}
+}
+
+func (b *builder) declareFloatingIP() error {
+	address, err := hcloud.NewFloatingIp(b.ctx, b.name+"-api", &hcloud.FloatingIpArgs{
+		Name:             pulumi.String(b.Name + "-api"),
+		Type:             pulumi.String("ipv4"),
+		HomeLocation:     pulumi.String(b.Location),
+		Labels:           pulumi.ToStringMap(hetzner.Labels(b.Name)),
+		DeleteProtection: pulumi.Bool(b.DeleteProtection),
+		// Talos moves it between servers, and it works in the whole zone wherever its home is.
+	}, step.Protected(b.DeleteProtection, b.child(pulumi.IgnoreChanges([]string{"serverId", "homeLocation"}))...)...)
+	if err != nil {
+		return err
+	}
+	b.endpoint.public = address.IpAddress
+	owner := hcloud.RdnsArgs{FloatingIpId: step.IntID(address.ID())}
+	return b.declareReverseDNS(b.cluster, b.name+"-api-floating", owner, address.IpAddress, b.apiReverseFacts())
+}
+
+func (b *builder) declareAPIBalancer() error {
+	name, private := b.name+"-api", b.API.LoadBalancer.Private
+	opts := step.Protected(b.DeleteProtection, b.child(pulumi.DeleteBeforeReplace(true))...)
+	balancer, err := hcloud.NewLoadBalancer(b.ctx, name, &hcloud.LoadBalancerArgs{
+		Name:             pulumi.String(b.Name + "-api"),
+		LoadBalancerType: pulumi.String(b.apiBalancerType()),
+		Location:         pulumi.String(b.Location),
+		Labels:           pulumi.ToStringMap(hetzner.Labels(b.Name)),
+		DeleteProtection: pulumi.Bool(b.DeleteProtection),
+	}, opts...)
+	if err != nil {
+		return err
+	}
+	id := step.IntID(balancer.ID())
+	attachment, err := hcloud.NewLoadBalancerNetwork(b.ctx, name, &hcloud.LoadBalancerNetworkArgs{
+		LoadBalancerId: id, SubnetId: b.args.Network.BalancerSubnetID, EnablePublicInterface: pulumi.Bool(!private),
+	}, opts...)
+	if err != nil {
+		return err
+	}
+	// Neither exists before the attachment, so a private balancer never serves the API in public.
+	opts = append(opts, after(attachment))
+	port := pulumi.Int(kube.APIPort)
+	service, err := hcloud.NewLoadBalancerService(b.ctx, name, &hcloud.LoadBalancerServiceArgs{
+		LoadBalancerId: balancer.ID().ToStringOutput(), Protocol: pulumi.String("tcp"), ListenPort: port, DestinationPort: port,
+		// Neither distribution answers /readyz without credentials.
+		HealthCheck: hcloud.LoadBalancerServiceHealthCheckArgs{
+			Protocol: pulumi.String("tcp"), Port: port, Interval: pulumi.Int(3), Timeout: pulumi.Int(2), Retries: pulumi.Int(2),
+		},
+	}, opts...)
+	if err != nil {
+		return err
+	}
+	target, err := hcloud.NewLoadBalancerTarget(b.ctx, name, &hcloud.LoadBalancerTargetArgs{
+		LoadBalancerId: id, Type: pulumi.String("label_selector"), UsePrivateIp: pulumi.Bool(true),
+		LabelSelector: pulumi.String(hetzner.Selector(hetzner.RoleLabels(b.Name, hetzner.ControlPlane))),
+	}, opts...)
+	if err != nil {
+		return err
+	}
+
+	b.endpoint.private, b.endpoint.parts = attachment.Ip, []pulumi.Resource{service, target}
+	if private {
+		return nil
+	}
+	b.endpoint.public = balancer.Ipv4
+	owner := hcloud.RdnsArgs{LoadBalancerId: id}
+	if err := b.declareReverseDNS(b.cluster, name+"-ipv4", owner, balancer.Ipv4, b.apiReverseFacts()); err != nil {
+		return err
+	}
+	return b.declareReverseDNS(b.cluster, name+"-ipv6", owner, balancer.Ipv6, b.apiReverseFacts())
+}
+
+// hosts are where pulumi reaches the API, and where users do.
+func (b *builder) hosts() (own, users pulumi.StringInput) {
+	controlPlanes := b.controlPlaneServers()
+	switch public := slices.IndexFunc(controlPlanes, func(s *server) bool { return s.pool.ipv4 }); {
+	case b.endpoint.public != nil:
+		own = b.endpoint.public
+	case public >= 0:
+		own = controlPlanes[public].Ipv4Address
+	default:
+		own = b.gateway.server.Ipv4Address
+	}
+	switch {
+	case b.API.Hostname != "":
+		return own, pulumi.String(b.API.Hostname)
+	case b.endpoint.public != nil || b.endpoint.private == nil:
+		return own, own
+	case b.gateway != nil:
+		return own, b.gateway.server.Ipv4Address
+	}
+	return own, b.endpoint.private
+}

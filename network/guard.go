@@ -1,0 +1,114 @@
+package network
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/hk8s/hk8s/internal/account"
+	"github.com/hk8s/hk8s/internal/config"
+	"github.com/hk8s/hk8s/internal/hetzner"
+	"github.com/hk8s/hk8s/internal/step"
+)
+
+// accepted is the guard's stored input.
+type accepted struct {
+	Cluster     string `json:"cluster"`
+	Zone        string `json:"zone"`
+	CIDR        string `json:"cidr"`
+	NodeCIDR    string `json:"nodeCidr"`
+	ServiceCIDR string `json:"serviceCidr"`
+	PodCIDR     string `json:"podCidr"`
+	Existing    bool   `json:"existing,omitempty"`
+	ExistingID  int64  `json:"existingId,omitempty"`
+	// Caller is what auto stands for. Being here, a failure to find it runs the guard, which reports it.
+	Caller []netip.Prefix `json:"caller,omitempty"`
+	Auto   bool           `json:"auto,omitempty"`
+}
+
+func (now accepted) checkChange(old accepted) error {
+	var f config.Faults
+	for _, fixed := range []struct{ path, old, now string }{
+		{"cluster.name", old.Cluster, now.Cluster},
+		{"cluster.location", "zone " + old.Zone, "zone " + now.Zone},
+		{"network.cidr", old.CIDR, now.CIDR},
+		{"network.nodeCidr", old.NodeCIDR, now.NodeCIDR},
+		{"network.serviceCidr", old.ServiceCIDR, now.ServiceCIDR},
+		{"network.podCidr", old.PodCIDR, now.PodCIDR},
+	} {
+		if fixed.old != fixed.now {
+			f.Add(fixed.path, "cannot change from %s to %s; take the edit back, or build a new cluster in a new stack and move the workloads to it", fixed.old, fixed.now)
+		}
+	}
+	if old.Existing != now.Existing || now.ExistingID != 0 && old.ExistingID != now.ExistingID {
+		f.Add("network.id", "a cluster cannot move to another network; take the edit back, or build a new cluster in a new stack")
+	}
+	return f.Err()
+}
+
+func checkGuard(ctx context.Context, project *account.Account, change step.Change[accepted]) error {
+	if change.Old != nil {
+		return change.New.checkChange(*change.Old)
+	}
+	return project.Check(ctx, func(client *hetzner.Client) error {
+		if err := checkNameFree(ctx, client, change.New.Cluster); err != nil || change.New.ExistingID == 0 {
+			return err
+		}
+		return checkExisting(ctx, client, change.New)
+	})
+}
+
+// checkNameFree keeps two stacks from sharing a name, by which each would take the other's servers for its own.
+func checkNameFree(ctx context.Context, client *hetzner.Client, cluster string) error {
+	selector := hetzner.Selector(hetzner.Labels(cluster))
+	servers, err := client.Servers(ctx, selector)
+	if err != nil {
+		return err
+	}
+	firewalls, err := hetzner.Ask(ctx, "list firewalls", func(ctx context.Context) ([]*hcloud.Firewall, error) {
+		return client.Firewall.AllWithOpts(ctx, hcloud.FirewallListOpts{ListOpts: hetzner.Labelled(selector)})
+	})
+	if err == nil && len(servers)+len(firewalls) > 0 {
+		return fmt.Errorf("cluster.name: the Hetzner project already has a cluster named %s (servers or a firewall labelled %s); choose another name", cluster, selector)
+	}
+	return err
+}
+
+func checkExisting(ctx context.Context, client *hetzner.Client, want accepted) error {
+	existing, err := hetzner.Ask(ctx, "find the network", func(ctx context.Context) (*hcloud.Network, error) {
+		network, _, err := client.Network.GetByID(ctx, want.ExistingID)
+		return network, err
+	})
+	if err != nil {
+		return err
+	}
+	if existing == nil {
+		return fmt.Errorf("network.id: the Hetzner project has no network %d", want.ExistingID)
+	}
+	var f config.Faults
+	if existing.IPRange.String() != want.CIDR {
+		f.Add("network.cidr", "must be %s, the range of network %d", existing.IPRange, existing.ID)
+	}
+	taken := map[string]string{}
+	for _, route := range existing.Routes {
+		if ones, _ := route.Destination.Mask.Size(); ones > 0 {
+			taken[route.Destination.String()] = "route"
+		}
+	}
+	for _, subnet := range existing.Subnets {
+		taken[subnet.IPRange.String()] = "subnet"
+		if string(subnet.NetworkZone) != want.Zone {
+			f.Add("cluster.location", "is in the zone %s, and network %d is in %s", want.Zone, existing.ID, subnet.NetworkZone)
+		}
+	}
+	for key, own := range map[string]string{"nodeCidr": want.NodeCIDR, "serviceCidr": want.ServiceCIDR, "podCidr": want.PodCIDR} {
+		for other, kind := range taken {
+			if netip.MustParsePrefix(own).Overlaps(netip.MustParsePrefix(other)) {
+				f.Add("network."+key, "%s overlaps the %s %s of network %d; choose a free range", own, kind, other, existing.ID)
+			}
+		}
+	}
+	return f.Err()
+}

@@ -1,0 +1,221 @@
+// Package network declares a cluster's private network, its subnets and its firewalls.
+package network
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	"github.com/pulumi/pulumi-hcloud/sdk/go/hcloud"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/hk8s/hk8s/internal/account"
+	"github.com/hk8s/hk8s/internal/config"
+	"github.com/hk8s/hk8s/internal/hetzner"
+	"github.com/hk8s/hk8s/internal/step"
+)
+
+// Args are the Spec and what the network needs to know of its cluster.
+type Args struct {
+	Spec
+	// Cluster is the cluster's name, which is unique in the Hetzner project. Default: the component's name.
+	Cluster string
+	// Location is the cluster's, and decides the network zone. It is required.
+	Location string
+	// Tunnel says that the CNI tunnels pod traffic, so that the network need not route the pod range.
+	Tunnel bool
+	// DeleteProtection protects the network against both Pulumi and the console.
+	DeleteProtection bool
+	// Token is the Hetzner API token of the same project as the hcloud provider's. It is required.
+	Token pulumi.StringInput
+	// Endpoint is the Hetzner API's URL. Default: Hetzner's own.
+	Endpoint pulumi.StringInput
+	// ExistingID takes the place of the Spec's ID, when it comes from another resource.
+	ExistingID pulumi.IntInput
+}
+
+// Network is a cluster's private network.
+type Network struct {
+	pulumi.ResourceState
+	// Args are those that it was made with, with Cluster filled in.
+	Args Args
+	// ID is the Hetzner network's, and FirewallID that of the nodes' firewall.
+	ID, FirewallID pulumi.IntOutput
+	// GatewayFirewallID is set when the Spec has a gateway.
+	GatewayFirewallID pulumi.IntOutput
+	// The ids of the subnets, as hcloud resources take them.
+	ControlPlaneSubnetID, WorkerSubnetID, AutoscaledSubnetID, BalancerSubnetID pulumi.StringOutput
+}
+
+// Validate reports every fault in the plain fields.
+func (a Args) Validate() error {
+	var f config.Faults
+	if a.Cluster != "" {
+		hetzner.CheckName(&f, "cluster.name", a.Cluster)
+	}
+	f.OneOf("cluster.location", a.Location, hetzner.Locations())
+	if r := a.ranges(&f); r.Network.IsValid() && !a.Tunnel && !within(r.Pods, r.Network) {
+		f.Add("network.podCidr", "%s is outside network.cidr, %s, so the network cannot route it; move it inside, or set cilium.routing to tunnel", r.Pods, r.Network)
+	}
+	if a.Spec.ID < 0 {
+		f.Add("network.id", "%d is not an id", a.Spec.ID)
+	}
+	a.checkFirewall(&f)
+	if g := a.Gateway; g != nil {
+		if g.ServerType == "" {
+			f.Add("network.gateway.serverType", "is required; a small type such as cpx22 will do")
+		}
+		if g.Location != "" {
+			hetzner.CheckLocation(&f, "network.gateway.location", g.Location, a.Location)
+		}
+		hetzner.CheckLabels(&f, "network.gateway.labels", g.Labels)
+		hetzner.CheckFirewallIDs(&f, "network.gateway.firewallIds", g.FirewallIDs)
+		f.SSHKeys("network.gateway.sshKeys", g.SSHKeys)
+		f.SSHKeys("network.gateway.tunnelKeys", g.TunnelKeys)
+	}
+	return f.Err()
+}
+
+// New declares the network.
+func New(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOption) (*Network, error) {
+	args.Cluster = cmp.Or(args.Cluster, name)
+	if err := args.Validate(); err != nil {
+		return nil, err
+	}
+	if args.Token == nil {
+		return nil, errors.New("network.Args.Token: is required")
+	}
+	if args.ExistingID == nil && args.Spec.ID != 0 {
+		args.ExistingID = pulumi.Int(args.Spec.ID)
+	}
+	n := &Network{Args: args}
+	if err := ctx.RegisterComponentResource("hk8s:network:Network", name, n, opts...); err != nil {
+		return nil, err
+	}
+
+	var caller []netip.Prefix
+	var callerErr error
+	if args.usesAuto() {
+		caller, callerErr = callerRanges(ctx.Context(), http.DefaultClient)
+	}
+	guard, err := n.declareGuard(ctx, name, caller, callerErr)
+	if err != nil {
+		return nil, err
+	}
+	children := []pulumi.ResourceOption{pulumi.Parent(n), pulumi.DependsOn([]pulumi.Resource{guard})}
+	if err := n.declareSubnets(ctx, name, children); err != nil {
+		return nil, err
+	}
+	if n.FirewallID, err = n.declareFirewall(ctx, name, "", args.nodeRules(), caller, children); err != nil {
+		return nil, err
+	}
+	if args.Gateway != nil {
+		if n.GatewayFirewallID, err = n.declareFirewall(ctx, name, "-gateway", args.gatewayRules(), caller, children); err != nil {
+			return nil, err
+		}
+	}
+	if slices.ContainsFunc(args.FirewallRules, func(r Rule) bool { return r.Direction == Out }) {
+		step.NewLog(ctx, n).Warn("network.firewallRules has a rule for out, so Hetzner blocks all other outgoing traffic; nodes need DNS, NTP and HTTPS")
+	}
+	return n, ctx.RegisterResourceOutputs(n, pulumi.Map{"id": n.ID})
+}
+
+// declareGuard reports callerErr through the guard, which does not run on destroy.
+func (n *Network) declareGuard(ctx *pulumi.Context, name string, caller []netip.Prefix, callerErr error) (pulumi.Resource, error) {
+	args, ranges := n.Args, n.Args.Ranges()
+	zone, _ := hetzner.Zone(args.Location)
+	project := account.New(ctx, args.Token, args.Endpoint)
+	late := pulumi.Map{}
+	if args.ExistingID != nil {
+		late["existingId"] = args.ExistingID
+	}
+	return step.New(ctx, n, name+"-network-guard", step.Step[accepted]{
+		Want: accepted{
+			Cluster: args.Cluster, Zone: zone, Existing: args.ExistingID != nil, Auto: args.usesAuto(), Caller: caller,
+			CIDR: ranges.Network.String(), NodeCIDR: ranges.Nodes.String(), ServiceCIDR: ranges.Services.String(), PodCIDR: ranges.Pods.String(),
+		},
+		Late: late,
+		Check: func(run context.Context, change step.Change[accepted]) error {
+			if len(caller) > 0 && (change.Old == nil || !slices.Equal(change.Old.Caller, caller)) {
+				change.Log.Plan("network.allow has auto, which is %v here. A run from anywhere else, such as CI, will see a firewall change, "+
+					"and its `up` locks this address out.", caller)
+			}
+			return errors.Join(callerErr, checkGuard(run, project, change))
+		},
+	})
+}
+
+func (n *Network) declareSubnets(ctx *pulumi.Context, name string, opts []pulumi.ResourceOption) error {
+	args, ranges := n.Args, n.Args.Ranges()
+	opts = step.Protected(args.DeleteProtection, opts...)
+	if args.ExistingID != nil {
+		n.ID = args.ExistingID.ToIntOutput()
+	} else {
+		network, err := hcloud.NewNetwork(ctx, name, &hcloud.NetworkArgs{
+			Name:             pulumi.String(args.Cluster),
+			IpRange:          pulumi.String(ranges.Network.String()),
+			Labels:           pulumi.ToStringMap(hetzner.Labels(args.Cluster)),
+			DeleteProtection: pulumi.Bool(args.DeleteProtection),
+		}, opts...)
+		if err != nil {
+			return err
+		}
+		n.ID = step.IntID(network.ID())
+	}
+
+	zone, _ := hetzner.Zone(args.Location)
+	for _, subnet := range []struct {
+		role   string
+		prefix netip.Prefix
+		id     *pulumi.StringOutput
+	}{
+		{"control-planes", ranges.ControlPlanes, &n.ControlPlaneSubnetID},
+		{"workers", ranges.Workers, &n.WorkerSubnetID},
+		{"autoscaled", ranges.Autoscaled, &n.AutoscaledSubnetID},
+		{"balancers", ranges.Balancers, &n.BalancerSubnetID},
+	} {
+		created, err := hcloud.NewNetworkSubnet(ctx, name+"-"+subnet.role, &hcloud.NetworkSubnetArgs{
+			NetworkId:   n.ID,
+			Type:        pulumi.String("cloud"),
+			NetworkZone: pulumi.String(zone),
+			IpRange:     pulumi.String(subnet.prefix.String()),
+		}, append(opts, pulumi.DeleteBeforeReplace(true))...)
+		if err != nil {
+			return err
+		}
+		*subnet.id = created.ID().ToStringOutput()
+	}
+	return nil
+}
+
+func (n *Network) declareFirewall(ctx *pulumi.Context, name, suffix string, rules []Rule, caller []netip.Prefix, opts []pulumi.ResourceOption) (pulumi.IntOutput, error) {
+	var inputs hcloud.FirewallRuleArray
+	for _, rule := range rules {
+		rule = rule.resolved(caller)
+		input := hcloud.FirewallRuleArgs{Direction: pulumi.String(rule.Direction), Protocol: pulumi.String(rule.Protocol)}
+		if rule.Description != "" {
+			input.Description = pulumi.String(rule.Description)
+		}
+		if rule.Port != "" {
+			input.Port = pulumi.String(rule.Port)
+		}
+		if rule.Direction == In {
+			input.SourceIps = pulumi.ToStringArray(rule.Sources)
+		} else {
+			input.DestinationIps = pulumi.ToStringArray(rule.Destinations)
+		}
+		inputs = append(inputs, input)
+	}
+	firewall, err := hcloud.NewFirewall(ctx, name+suffix, &hcloud.FirewallArgs{
+		Name:   pulumi.String(n.Args.Cluster + suffix),
+		Labels: pulumi.ToStringMap(hetzner.Labels(n.Args.Cluster)),
+		Rules:  inputs,
+	}, opts...)
+	if err != nil {
+		return pulumi.IntOutput{}, err
+	}
+	return step.IntID(firewall.ID()), nil
+}
