@@ -115,19 +115,35 @@ func (s source) find(name, version string) (chart, error) {
 	return files, err
 }
 
+// readFolder reads a chart's source, without what `helm package` would leave out.
 func readFolder(folder fs.FS) (chart, error) {
+	rules, _ := fs.ReadFile(folder, ".helmignore") // a chart need not have one
 	files := chart{}
 	return files, fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
+		switch skip := name != "." && ignored(string(rules), name); {
 		case err != nil:
 			return err
-		case name == "tests" || name == ".git": // a release's record has room for 1 MiB
+		case skip && entry.IsDir():
 			return fs.SkipDir
-		case !entry.IsDir():
+		case !skip && !entry.IsDir():
 			files[name], err = fs.ReadFile(folder, name)
 		}
 		return err
 	})
+}
+
+// ignored applies .helmignore's patterns: to the whole path if they have a slash, or else to its last part.
+func ignored(rules, name string) bool {
+	for rule := range strings.Lines(rules) {
+		rule, subject := strings.TrimSuffix(strings.TrimSpace(rule), "/"), name
+		if !strings.Contains(rule, "/") {
+			subject = path.Base(name)
+		}
+		if matches, _ := path.Match(strings.TrimPrefix(rule, "/"), subject); matches {
+			return true
+		}
+	}
+	return false
 }
 
 func readArchive(location string) (chart, error) {

@@ -86,6 +86,9 @@ func TestServesRealChartsUnderTheVersionAskedFor(t *testing.T) {
 	for name, content := range map[string]string{
 		"any.tgz":                           string(archive),
 		"folder/Chart.yaml":                 "{name: cilium, version: 1.20.0}",
+		"folder/.helmignore":                "# not for the cluster\ncrds/kustomization.yaml\ntests/\n",
+		"folder/crds/kustomization.yaml":    "kind: Kustomization",
+		"folder/tests/a.yaml":               "a: b",
 		"folder/values.yaml":                "from: folder",
 		"gateway-api/standard-install.yaml": "real",
 	} {
@@ -97,6 +100,8 @@ func TestServesRealChartsUnderTheVersionAskedFor(t *testing.T) {
 	for version, want := range map[string]string{"1.19.6": "from: archive", "1.20.0": "from: folder", "1.20.2": "from: folder"} {
 		files := pull(t, handler, listings()[0], version)
 		assert.Equal(t, want, string(files["values.yaml"]))
+		assert.NotContains(t, files, "crds/kustomization.yaml")
+		assert.NotContains(t, files, "tests/a.yaml")
 		assert.Contains(t, string(files[chartFile]), "version: "+version)
 	}
 	assert.Equal(t, "real", string(get(t, handler, "https://github.com/kubernetes-sigs/gateway-api/releases/download/v1.6.1/standard-install.yaml", http.StatusOK)))
