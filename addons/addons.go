@@ -192,15 +192,8 @@ func hasLeaf(tree any) bool {
 
 // keysOf lists a map's keys in order, or records a fault and lists none when it has too many.
 func keysOf[V any](f *config.Faults, path string, entries map[string]V) []string {
-	if !fits(f, path, len(entries)) {
+	if !f.Limit(path, len(entries), maxEntries) {
 		return nil
 	}
 	return slices.Sorted(maps.Keys(entries))
-}
-
-func fits(f *config.Faults, path string, entries int) bool {
-	if entries > maxEntries {
-		f.Add(path, "has %d entries; the limit is %d", entries, maxEntries)
-	}
-	return entries <= maxEntries
 }

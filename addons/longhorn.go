@@ -97,7 +97,7 @@ func (a Args) checkLonghorn(f *config.Faults, path string) {
 		}
 		return slices.Contains(candidates, name)
 	}
-	if fits(f, path+".pools", len(l.Pools)) {
+	if f.Limit(path+".pools", len(l.Pools), maxEntries) {
 		for i, name := range l.Pools {
 			checkPool(config.Index(path+".pools", i), name)
 		}

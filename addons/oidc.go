@@ -94,8 +94,8 @@ func (a Args) checkOIDC(f *config.Faults, path string) {
 			f.Add(config.Key("addons.apiServerArgs", name), "cannot be combined with %s", path)
 		}
 	}
-	fits(f, path+".scopes", len(o.Scopes))
-	if !fits(f, path+".bindings", len(o.Bindings)) {
+	f.Limit(path+".scopes", len(o.Scopes), maxEntries)
+	if !f.Limit(path+".bindings", len(o.Bindings), maxEntries) {
 		return
 	}
 	for i, binding := range o.Bindings {

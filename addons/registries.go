@@ -32,7 +32,7 @@ func checkRegistry(f *config.Faults, path, host string, r spec.Registry) {
 	case len(r.Mirrors) == 0 && (r.Username == "" || host == "*"):
 		f.Add(path, "needs mirrors, or a login for one registry")
 	}
-	if !fits(f, path+".mirrors", len(r.Mirrors)) {
+	if !f.Limit(path+".mirrors", len(r.Mirrors), maxEntries) {
 		return
 	}
 	for i, mirror := range r.Mirrors {

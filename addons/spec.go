@@ -51,7 +51,7 @@ type Args struct {
 	Spec
 	// Provider reaches the cluster. It is required.
 	Provider pulumi.ProviderResource
-	// Kubeconfig is the provider's. With it, a release recovers by itself from a run that was killed.
+	// Kubeconfig is the text of the provider's. With it, a release recovers by itself from a run that was killed.
 	Kubeconfig pulumi.StringInput
 	// Token is the Hetzner token of the CSI driver and the autoscaler, unless the Spec has HcloudToken.
 	Token pulumi.StringInput

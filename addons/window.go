@@ -46,7 +46,7 @@ func (w Window) days() []string {
 }
 
 func (w Window) check(f *config.Faults, path string) {
-	if fits(f, path+".days", len(w.Days)) {
+	if f.Limit(path+".days", len(w.Days), maxEntries) {
 		for i, day := range w.Days {
 			config.Choice(f, config.Index(path+".days", i), day)
 		}

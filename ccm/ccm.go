@@ -28,7 +28,7 @@ type Args struct {
 	Spec
 	// Provider reaches the cluster. It is required.
 	Provider pulumi.ProviderResource
-	// Kubeconfig is the provider's. With it, the release recovers by itself from a run that was killed.
+	// Kubeconfig is the text of the provider's. With it, the release recovers by itself from a run that was killed.
 	Kubeconfig pulumi.StringInput
 	// Token is a read-write Hetzner API token. It is required.
 	Token pulumi.StringInput

@@ -59,7 +59,7 @@ type Args struct {
 	Spec
 	// Provider reaches the cluster. It is required.
 	Provider pulumi.ProviderResource
-	// Kubeconfig is the provider's. With it, the release recovers by itself from a run that was killed.
+	// Kubeconfig is the text of the provider's. With it, the release recovers by itself from a run that was killed.
 	Kubeconfig pulumi.StringInput
 	// Distribution is empty for a cluster that is neither Talos nor k3s.
 	Distribution spec.Distribution

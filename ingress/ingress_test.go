@@ -178,6 +178,7 @@ func TestS15ValuesThatSplitAPairAreRefused(t *testing.T) {
 		{Nginx, tree{"controller": tree{"service": tree{"nodePorts": tree{"http": 31000}}}}},
 		{Traefik, tree{"ports": tree{"websecure": tree{"proxyProtocol": tree{"trustedIPs": []any{}}}}}},
 		{Traefik, tree{"service": annotation}},
+		{Traefik, tree{"service": tree{"enabled": false}}},
 		{Traefik, tree{"service": tree{"spec": tree{"type": "NodePort"}}}},
 		{Cilium, tree{"ingressController": tree{"enableProxyProtocol": false}}},
 		{Cilium, tree{"ingressController": tree{"service": annotation}}},

@@ -16,6 +16,7 @@ func (a Args) nginx() helm.Release {
 		"topologySpreadConstraints": spread(chart),
 		"config":                    a.nginxConfig(),
 		"service": helm.Values{
+			"enabled":     true,
 			"type":        a.serviceType(),
 			"annotations": a.serviceAnnotations(),
 			"nodePorts":   helm.Values{"http": a.ports().HTTP, "https": a.ports().HTTPS},
@@ -44,6 +45,7 @@ func (a Args) nginx() helm.Release {
 		Version:    "4.15.1",
 		Values:     values,
 		Locks: append(helm.BalancerLocks(values, "controller", "service", "annotations"),
+			helm.Locked(portsAdvice, "controller", "service", "enabled"),
 			helm.Locked(portsAdvice, "controller", "service", "type"),
 			helm.Locked(portsAdvice, "controller", "service", "nodePorts", "http"),
 			helm.Locked(portsAdvice, "controller", "service", "nodePorts", "https"),

@@ -115,7 +115,7 @@ type Args struct {
 	Spec
 	// Provider reaches the cluster. New requires it.
 	Provider pulumi.ProviderResource
-	// Kubeconfig is the provider's. With it, the release recovers by itself from a run that was killed.
+	// Kubeconfig is the text of the provider's. With it, the release recovers by itself from a run that was killed.
 	Kubeconfig pulumi.StringInput
 	// Cluster is the cluster's name, with which the balancers' names start.
 	Cluster string

@@ -16,11 +16,14 @@ func (a Args) traefik() helm.Release {
 		"podDisruptionBudget":       helm.Values{"enabled": true, "maxUnavailable": 1},
 		"topologySpreadConstraints": spread(chart),
 		"ports":                     helm.Values{"web": web, "websecure": a.traefikPort(a.ports().HTTPS)},
-		"service":                   helm.Values{"annotations": a.serviceAnnotations(), "spec": helm.Values{"type": a.serviceType()}},
+		"service":                   helm.Values{"enabled": true, "annotations": a.serviceAnnotations(), "spec": helm.Values{"type": a.serviceType()}},
 	}
 	values = helm.Merge(values, a.traefikScale(), a.traefikProviders())
 
-	locks := append(helm.BalancerLocks(values, "service", "annotations"), helm.Locked(portsAdvice, "service", "spec", "type"))
+	locks := append(helm.BalancerLocks(values, "service", "annotations"),
+		helm.Locked(portsAdvice, "service", "enabled"),
+		helm.Locked(portsAdvice, "service", "spec", "type"),
+	)
 	for _, port := range []string{"web", "websecure"} {
 		locks = append(locks,
 			helm.Locked(portsAdvice, "ports", port, "nodePort"),

@@ -191,8 +191,7 @@ func quantities(f *config.Faults, path string, texts map[string]string) map[stri
 }
 
 func (a Args) checkProxies(f *config.Faults) {
-	if len(a.TrustedProxies) > maxProxies {
-		f.Add("ingress.trustedProxies", "has %d entries; the limit is %d", len(a.TrustedProxies), maxProxies)
+	if !f.Limit("ingress.trustedProxies", len(a.TrustedProxies), maxProxies) {
 		return
 	}
 	for i, proxy := range a.TrustedProxies {

@@ -21,6 +21,7 @@ ingress-ingress-nginx:
           memory: 128Mi
       service:
         annotations: {}
+        enabled: true
         nodePorts:
           http: 30002
           https: 30003

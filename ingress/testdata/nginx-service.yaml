@@ -34,6 +34,7 @@ ingress-ingress-nginx:
           load-balancer.hetzner.cloud/type: lb11
           load-balancer.hetzner.cloud/use-private-ip: "true"
           load-balancer.hetzner.cloud/uses-proxyprotocol: "true"
+        enabled: true
         nodePorts:
           http: 30002
           https: 30003

@@ -41,6 +41,7 @@ ingress-traefik:
         memory: 128Mi
     service:
       annotations: {}
+      enabled: true
       spec:
         type: NodePort
     topologySpreadConstraints:

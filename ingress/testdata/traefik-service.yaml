@@ -54,6 +54,7 @@ ingress-traefik:
         load-balancer.hetzner.cloud/type: lb11
         load-balancer.hetzner.cloud/use-private-ip: "true"
         load-balancer.hetzner.cloud/uses-proxyprotocol: "true"
+      enabled: true
       spec:
         type: LoadBalancer
     topologySpreadConstraints:

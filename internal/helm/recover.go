@@ -13,11 +13,12 @@ import (
 	"time"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
-	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/internals"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/hk8s/hk8s/internal/step"
 )
 
 const recoveryTimeout = 2 * time.Minute
@@ -27,18 +28,17 @@ const recoveryTimeout = 2 * time.Minute
 // Deleting a record leaves the release's objects alone, and the next revision adopts them.
 func (s Scope) recoveryHooks(name string, r Release) (*pulumi.ResourceHookBinding, error) {
 	hook := func(suffix string, installing bool) (*pulumi.ResourceHook, error) {
-		// Components of different types may share a name, but not a chart.
-		return s.Context.RegisterResourceHook(name+suffix, func(*pulumi.ResourceHookArgs) error {
-			ctx, cancel := context.WithTimeout(s.Context.Context(), recoveryTimeout)
+		return step.Hook(s.Context, "hk8s:"+name+suffix, false, func(ctx context.Context, _ *pulumi.ResourceHookArgs) error {
+			ctx, cancel := context.WithTimeout(ctx, recoveryTimeout)
 			defer cancel()
 			if err := s.clearRecords(ctx, r, installing); err != nil {
 				return fmt.Errorf("checking the Helm history of %s/%s: %w", r.Namespace, r.Chart, err)
 			}
 			return nil
-		}, nil)
+		})
 	}
-	install, installErr := hook("-before-install", true)
-	upgrade, upgradeErr := hook("-before-upgrade", false)
+	install, installErr := hook(":install", true)
+	upgrade, upgradeErr := hook(":upgrade", false)
 	return &pulumi.ResourceHookBinding{
 		BeforeCreate: []*pulumi.ResourceHook{install},
 		BeforeUpdate: []*pulumi.ResourceHook{upgrade},
@@ -46,11 +46,10 @@ func (s Scope) recoveryHooks(name string, r Release) (*pulumi.ResourceHookBindin
 }
 
 func (s Scope) clearRecords(ctx context.Context, r Release, installing bool) error {
-	awaited, err := internals.UnsafeAwaitOutput(ctx, s.Kubeconfig.ToStringOutput())
+	kubeconfig, err := step.Await[string](ctx, s.Kubeconfig.ToStringOutput())
 	if err != nil {
 		return err
 	}
-	kubeconfig, _ := awaited.Value.(string)
 	rest, err := clientcmd.RESTConfigFromKubeConfig([]byte(kubeconfig))
 	if err != nil {
 		return errors.New("the kubeconfig cannot be read") // the parser's message may quote it
