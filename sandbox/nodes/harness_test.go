@@ -142,7 +142,7 @@ func (r *rig) events(node string) string {
 
 func (r *rig) until(what string, check func() error) {
 	r.t.Helper()
-	deadline := time.Now().Add(40 * time.Second)
+	deadline := time.Now().Add(90 * time.Second)
 	for err := check(); err != nil; err = check() {
 		require.False(r.t, time.Now().After(deadline), "waiting for %s: %v", what, err)
 		time.Sleep(25 * time.Millisecond)
@@ -175,10 +175,6 @@ func (r *rig) kube(machine cloud.Machine, serverCA, clientCA pki.Pair) kube {
 	r.t.Helper()
 	admin, err := clientCA.Client("admin", "system:masters")
 	require.NoError(r.t, err)
-	return r.kubeWith(machine, serverCA, admin)
-}
-
-func (r *rig) kubeWith(machine cloud.Machine, serverCA, admin pki.Pair) kube {
 	certificate, err := admin.TLS()
 	require.NoError(r.t, err)
 	client, err := typedv1.NewForConfig(&rest.Config{

@@ -280,3 +280,29 @@ func TestTalosLosesQuorumAndIsRestored(t *testing.T) {
 	require.NoError(t, r.dial(first, role.Admin).EtcdLeaveCluster(r.ctx, &machine.EtcdLeaveClusterRequest{}))
 	assert.Equal(t, "created configured bootstrapped joined down up down reset up etcd-left", r.events("cp-1"))
 }
+
+func TestTalosMistakesHaveTheirRealEffect(t *testing.T) {
+	needControlPlane(t)
+	r := newTalosRig(t)
+	r.controlPlanes(1)
+	stray := r.talos("stray", "v1.13.9", "")
+	r.talos("misled", "v1.13.9", string(r.config(machinetype.TypeWorker, "machine: {token: abcdef.0123456789abcdef}")))
+	r.untilProblem("misled", "other tokens or CAs")
+
+	_, err := r.apply(r.hosts[0], role.Admin, r.config(machinetype.TypeControlPlane, "machine: {kubelet: {image: 'kubelet:v1.35.999'}}"))
+	require.NoError(t, err)
+	kubelet, err := r.dial(r.hosts[0], role.Reader).ServiceInfo(r.ctx, "kubelet")
+	require.NoError(t, err)
+	assert.False(t, kubelet[0].Service.GetHealth().GetHealthy())
+
+	r.hosts = nil
+	_, err = r.apply(stray, "", r.config(machinetype.TypeControlPlane))
+	require.NoError(t, err)
+	require.NoError(t, r.dial(stray, role.Admin).Bootstrap(r.ctx, &machine.BootstrapRequest{}))
+	assert.Equal(t, []string{"stray"}, r.state("stray").EtcdMembers, "a second bootstrap makes a second cluster")
+	assert.Equal(t, "created configured bootstrapped joined", r.events("stray"))
+
+	_, err = r.dial(stray, role.Admin).MachineClient.Upgrade(r.ctx, &machine.UpgradeRequest{Image: "ghcr.io/siderolabs/installer:v1.13.9"}) //nolint:staticcheck // the call that every version has
+	require.NoError(t, err)
+	r.until("the platform to change", func() error { return contains(r.state("stray").Platform, "metal") })
+}
