@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/hk8s/hk8s/internal/helm"
 	"github.com/hk8s/hk8s/internal/hetzner"
 	"github.com/hk8s/hk8s/internal/rollout"
 	"github.com/hk8s/hk8s/internal/step"
@@ -191,11 +190,7 @@ func (b *builder) convergeControlPlane(ctx context.Context, change step.Change[p
 	if restores(change) {
 		desired.Snapshot = b.Restore.open
 	}
-	if err := l.ControlPlane(ctx, desired); err != nil || !restores(change) || change.Old != nil {
-		return err
-	}
-	// The snapshot has the old stack's Helm releases, which this one is about to install as new.
-	return l.kube.ForgetReleases(ctx, helm.Description)
+	return l.ControlPlane(ctx, desired)
 }
 
 func (b *builder) convergeWorkers(ctx context.Context, one pool, change step.Change[poolsState]) error {

@@ -126,7 +126,6 @@ func never(rollout.Machine) bool { return false }
 // live is a connection to the running cluster.
 type live struct {
 	*rollout.Rollout
-	kube   *kube.Client
 	access *remote.Access
 }
 
@@ -152,7 +151,7 @@ func (b *builder) connect(ctx context.Context, i inventory, f facts, fresh func(
 		return nil, err
 	}
 	client := kube.New(admin, access.Dial, controlPlanes)
-	return &live{kube: client, access: access, Rollout: &rollout.Rollout{
+	return &live{access: access, Rollout: &rollout.Rollout{
 		Distribution: driver, Kubernetes: client, Cloud: power{i.client, b.nodeTimeout()}, Log: b.log,
 		Version: b.kubernetes, KeepNewerPatch: b.needs.PatchUpgrades,
 		NodeTimeout: b.nodeTimeout(), DrainTimeout: duration(b.Timeouts.Drain, defaultDrainTimeout), ForceDrain: b.ForceDrain,

@@ -91,6 +91,7 @@ func (c Config) install(secrets *Secrets, m rollout.Machine, v version.Version) 
 	if m.Name != "" {
 		i.Put("/etc/rancher/node/password", 0o600, ubuntu.Lines(secrets.nodePassword(m.Name)))
 	}
+	i.Put("/etc/hk8s/join.yaml", 0o600, ubuntu.Lines("server: "+kube.URL(kube.APIName)))
 	i.Put("/usr/local/sbin/hk8s-prestart", 0o755, prestartScript)
 	i.Put("/etc/systemd/system/k3s.service", 0o644, fmt.Sprintf(unit, role))
 	return i, nil
@@ -104,7 +105,7 @@ func (i installation) start(command ...string) string {
 	return i.String()
 }
 
-func (i installation) join() string { return i.start("join_at", kube.URL(kube.APIName)) }
+func (i installation) join() string { return i.start("join_cluster") }
 
 // JoinScript installs k3s on a machine and joins it to the cluster, or updates one that has joined.
 func (c Config) JoinScript(secrets *Secrets, m rollout.Machine, v version.Version) (string, error) {

@@ -25,7 +25,8 @@ type Image struct {
 	Schematic Schematic
 }
 
-func (i Image) labels() map[string]string {
+// Labels mark the image's snapshots.
+func (i Image) Labels() map[string]string {
 	return map[string]string{
 		"hk8s/talos-version":   string(i.Version),
 		"hk8s/talos-schematic": i.Schematic.ID()[:32], // A label holds 63 characters.
@@ -33,7 +34,7 @@ func (i Image) labels() map[string]string {
 }
 
 // Selector matches the image's snapshots.
-func (i Image) Selector() string { return hetzner.Selector(i.labels()) }
+func (i Image) Selector() string { return hetzner.Selector(i.Labels()) }
 
 // Snapshots finds the ids of the image's snapshots.
 func (i Image) Snapshots(ctx context.Context, client *hetzner.Client) (map[hcloud.Architecture]int64, error) {
@@ -115,7 +116,7 @@ func (b Builder) Build(ctx context.Context, image Image, serverType hetzner.Serv
 		return err
 	}
 	labels := hetzner.Labels(b.Cluster)
-	maps.Copy(labels, image.labels())
+	maps.Copy(labels, image.Labels())
 	return b.Client.Act(ctx, "snapshot "+name, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
 		result, response, err := b.Client.Server.CreateImage(ctx, server, &hcloud.ServerCreateImageOpts{
 			Type: hcloud.ImageTypeSnapshot, Labels: labels, Description: new(fmt.Sprintf("Talos %s (%s)", image.Version, serverType.Architecture)),

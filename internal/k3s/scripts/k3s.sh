@@ -43,14 +43,8 @@ put_once() {
 	[ -e "$1" ] || put "$@"
 }
 
-# join_at URL. A server with data needs no way in, and must never keep cluster-init: on an empty
-# disk that would start a second cluster.
-join_at() {
-	if [ ! -d "$database/etcd" ]; then
-		put "$join" 600 "server: $1"
-	elif grep -qs cluster-init "$join"; then
-		rm "$join"
-	fi
+join_cluster() {
+	cp /etc/hk8s/join.yaml "$join"
 }
 
 initialise() {
@@ -64,8 +58,8 @@ forget_etcd() {
 
 # restore SNAPSHOT
 restore() {
-	rm -f "$join"
 	/usr/local/sbin/hk8s-prestart
+	rm -f "$join"
 	/usr/local/bin/k3s server --cluster-reset --cluster-reset-restore-path="$1" --etcd-s3=false >&2
 	rm "$1"
 }

@@ -11,6 +11,12 @@ read -r range _ </etc/hk8s/network
 found=$(/usr/local/sbin/hk8s-private-link "$range")
 echo "node-ip: ${found#* }" >/etc/rancher/k3s/config.yaml.d/30-address.yaml
 
+# cluster-init is for one start only. A member that was removed discards its data, and would then
+# start a second cluster with the same CAs.
+if [ -d /var/lib/rancher/k3s/server/db/etcd ]; then
+	cp /etc/hk8s/join.yaml /etc/rancher/k3s/config.yaml.d/10-join.yaml
+fi
+
 # What is on disk may be newer than what runs. This is how hk8s knows that a restart is still due.
 mkdir -p /var/lib/hk8s
 echo "$(cat /etc/hk8s/wanted) $(/usr/local/bin/k3s --version | awk 'NR == 1 { print $3 }')" >/var/lib/hk8s/started
