@@ -17,7 +17,14 @@ func hasData(p peer) bool { return p.EtcdData }
 
 // startEtcd bootstraps or restores etcd, or mends a lone member. It does nothing to one that runs.
 func (r *Rollout) startEtcd(ctx context.Context, c ControlPlane) error {
-	peers := r.survey(ctx, controlPlanesOf(c.Machines))
+	// Without a holder of data in sight, a machine that is only booting is worth waiting for.
+	peers, _ := ask(ctx, r, "the control planes to answer", func(ctx context.Context) ([]peer, error) {
+		peers := r.survey(ctx, controlPlanesOf(c.Machines))
+		if i := slices.IndexFunc(peers, func(p peer) bool { return p.silence != nil }); i >= 0 && c.Snapshot == nil && !slices.ContainsFunc(peers, hasData) {
+			return peers, peers[i].silence
+		}
+		return peers, nil
+	})
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -30,7 +37,7 @@ func (r *Rollout) startEtcd(ctx context.Context, c ControlPlane) error {
 	case len(holders) == 1 && silent < 0 && c.declares(holders[0].Name):
 		return r.mendAlone(ctx, holders[0])
 	case len(holders) > 0:
-		return nil
+		return r.mendWithoutAPI(ctx, c)
 	case silent >= 0:
 		return fmt.Errorf("%s may hold etcd's data and does not answer, so no new cluster is started: %w\n"+
 			"Bring it back. If it never was part of the cluster, delete it at Hetzner and run `pulumi refresh`", peers[silent].Name, peers[silent].silence)
@@ -52,15 +59,54 @@ func (r *Rollout) bootstrap(ctx context.Context, t *Target, snapshot Snapshot) e
 	})
 }
 
+// mendWithoutAPI updates one machine when a bad edit may have taken the whole API down. Others can
+// hold data without being of any help: they have left etcd, or are broken too.
+func (r *Rollout) mendWithoutAPI(ctx context.Context, c ControlPlane) error {
+	machines := controlPlanesOf(c.Machines)
+	q, err := r.awaitQuorum(ctx, machines, "etcd to have a quorum", anyView)
+	limit := Disruptive
+	switch {
+	case err == nil && len(q.voters()) == 1:
+		if p, _ := q.peerOf(q.voters()[0]); c.declares(p.Name) {
+			return r.mendAlone(ctx, p)
+		}
+		return nil
+	case err == nil:
+		if _, err = r.nodes(ctx); err == nil {
+			return nil
+		}
+		limit = InPlace // There is a quorum to lose.
+	case !errors.Is(err, ErrNoQuorum):
+		return err
+	}
+	peers := r.survey(ctx, machines)
+	if slices.ContainsFunc(peers, func(p peer) bool { return p.silence != nil }) {
+		return err
+	}
+	for _, p := range peers {
+		if !c.declares(p.Name) || !p.EtcdData || p.EtcdLeft || p.Problem == "" {
+			continue
+		}
+		v := r.versionFor(p.Kubernetes)
+		if v.MinorsAfter(p.Kubernetes) > 0 && p.Kubernetes != "" {
+			v = p.Kubernetes
+		}
+		if change, pendingErr := r.pending(ctx, p.Machine, v); pendingErr == nil && change != NoChange && change <= limit {
+			if err := r.apply(ctx, p.Machine, v); err != nil {
+				return err
+			}
+			return r.awaitAPI(ctx, p.Machine)
+		}
+	}
+	return err
+}
+
 // mendAlone updates the only member when it is broken. There is no API to drain it with, and the
 // update is likely the cure: a bad edit being taken back.
 func (r *Rollout) mendAlone(ctx context.Context, p peer) error {
-	_, err := r.healthy(ctx, p.Machine)
-	if err != nil {
-		_, err = r.healthy(ctx, p.Machine) // Not just a dropped connection.
-	}
-	if err == nil {
-		return nil
+	_, err := ask(ctx, r, p.Name+" to be healthy", func(ctx context.Context) (Status, error) { return r.healthy(ctx, p.Machine) })
+	if err == nil || ctx.Err() != nil {
+		return err
 	}
 	if err := r.apply(ctx, p.Machine, r.versionFor(p.Kubernetes)); err != nil {
 		return err

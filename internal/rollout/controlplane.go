@@ -43,7 +43,7 @@ func (r *Rollout) ControlPlane(ctx context.Context, c ControlPlane) error {
 		return err
 	}
 	for _, phase := range []func(context.Context, ControlPlane) error{
-		r.startEtcd, r.clearDead, r.mendMembers, r.joinMembers, r.advanceAPIServers, r.updateMembers,
+		r.startEtcd, r.clearDead, r.mendMembers, r.joinMembers, r.prepareUpgrade, r.advanceAPIServers, r.updateMembers,
 	} {
 		if err := phase(ctx, c); err != nil {
 			return err
@@ -87,8 +87,9 @@ func (r *Rollout) clearDead(ctx context.Context, c ControlPlane) error {
 	return nil
 }
 
-// memberJobs assesses the declared control planes that are voting members.
-func (r *Rollout) memberJobs(ctx context.Context, c ControlPlane) (unavailable, available []job, err error) {
+// memberJobs assesses the declared control planes that are voting members. Until the API servers have
+// advanced, those that could get ahead of them keep their minor.
+func (r *Rollout) memberJobs(ctx context.Context, c ControlPlane, advanced bool) (unavailable, available []job, err error) {
 	q, err := r.awaitQuorum(ctx, controlPlanesOf(c.Machines), "etcd to have a quorum", c.allAnswer)
 	if err != nil {
 		return nil, nil, err
@@ -108,7 +109,12 @@ func (r *Rollout) memberJobs(ctx context.Context, c ControlPlane) (unavailable, 
 				return nil, nil, err
 			}
 		}
-		j, err := r.assess(ctx, t, q.peerNamed(t.Name).Status, nodes)
+		status := q.peerNamed(t.Name).Status
+		assessor := *r
+		if status.StaticPods != nil && r.upgradeIsDue(q) && !advanced {
+			assessor.Version = status.Kubernetes
+		}
+		j, err := assessor.assess(ctx, t, status, nodes)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -133,7 +139,7 @@ func (r *Rollout) mendMembers(ctx context.Context, c ControlPlane) error {
 	if err != nil || q.othersServe(Machine{}) == nil {
 		return err
 	}
-	unavailable, _, err := r.memberJobs(ctx, c)
+	unavailable, _, err := r.memberJobs(ctx, c, false)
 	if err != nil {
 		return err
 	}
@@ -141,7 +147,7 @@ func (r *Rollout) mendMembers(ctx context.Context, c ControlPlane) error {
 }
 
 func (r *Rollout) updateMembers(ctx context.Context, c ControlPlane) error {
-	unavailable, available, err := r.memberJobs(ctx, c)
+	unavailable, available, err := r.memberJobs(ctx, c, true)
 	if err != nil {
 		return err
 	}
@@ -150,16 +156,9 @@ func (r *Rollout) updateMembers(ctx context.Context, c ControlPlane) error {
 
 func (r *Rollout) updateInTurn(ctx context.Context, c ControlPlane, jobs []job) error {
 	for _, j := range jobs {
+		j.clear = func(ctx context.Context) error { return r.clearToDisturb(ctx, c, j) }
 		if !j.idle() {
-			if err := r.clearToDisturb(ctx, c, j); err != nil {
-				return err
-			}
-		}
-		if j.drains() && !j.alone { // A drain can take long enough for etcd's health to change.
-			if err := r.drain(ctx, j.Machine); err != nil {
-				return err
-			}
-			if err := r.clearToDisturb(ctx, c, j); err != nil {
+			if err := j.clear(ctx); err != nil {
 				return err
 			}
 		}
@@ -260,34 +259,4 @@ func (r *Rollout) joinMember(ctx context.Context, t *Target, q quorum) error {
 		return err
 	}
 	return r.finish(ctx, t, asItIs, networked(nodes))
-}
-
-// advanceAPIServers upgrades every API server before any kubelet or controller, which may talk to
-// any of them and must not be a minor ahead.
-func (r *Rollout) advanceAPIServers(ctx context.Context, c ControlPlane) error {
-	machines := controlPlanesOf(c.Machines)
-	q, err := r.awaitQuorum(ctx, machines, "etcd to have a quorum", c.allAnswer)
-	if err != nil {
-		return err
-	}
-	for _, t := range c.Targets {
-		if p := q.peerNamed(t.Name); p.StaticPods == nil || r.Version.MinorsAfter(p.Kubernetes) < 1 {
-			continue
-		}
-		if err := r.clearToDisturb(ctx, c, job{Target: &Target{Machine: t.Machine, WantType: t.ServerType}}); err != nil {
-			return err
-		}
-		r.Log.Progress("upgrading the API server on %s", t.Name)
-		err := wait.For(ctx, r.NodeTimeout, fmt.Sprintf("the API server on %s to run %s", t.Name, r.Version), func(ctx context.Context) error {
-			if err := r.Distribution.AdvanceAPIServer(ctx, t.Machine, r.Version); err != nil {
-				return err
-			}
-			_, err := r.healthy(ctx, t.Machine)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -22,8 +22,9 @@ type job struct {
 	unavailable bool
 	// wantReady is false while the cluster has no working CNI, as after a first run that failed.
 	wantReady bool
-	// alone is set when no other node could take its pods.
-	alone bool
+	// clear, when set, returns once the cluster can do without the machine. It is asked again after
+	// each long wait.
+	clear func(context.Context) error
 }
 
 func (j job) rescales() bool { return j.ServerType != j.WantType }
@@ -51,7 +52,6 @@ func (r *Rollout) assess(ctx context.Context, t *Target, status Status, nodes ma
 		version:      r.versionFor(status.Kubernetes),
 		unregistered: !registered && status.Problem == "",
 		wantReady:    node.Ready || networked(nodes),
-		alone:        len(nodes) <= 1,
 	}
 	j.unavailable = !registered || node.Held || status.Problem != "" || j.wantReady && !node.Ready ||
 		t.ControlPlane && r.Kubernetes.Serves(ctx, t.Machine, status.StaticPods) != nil
@@ -85,8 +85,8 @@ func order(jobs []job) (unavailable, available []job) {
 
 // update carries out a job, and returns once the node is as healthy as the cluster lets it be.
 func (r *Rollout) update(ctx context.Context, j job) error {
-	if j.drains() && !j.alone {
-		if err := r.drain(ctx, j.Machine); err != nil {
+	if j.drains() {
+		if err := r.makeWay(ctx, j); err != nil {
 			return err
 		}
 	}
@@ -112,9 +112,25 @@ func (r *Rollout) update(ctx context.Context, j job) error {
 	return r.finish(ctx, j.Target, j.version, j.wantReady)
 }
 
+// makeWay drains a job's node, unless no other could take its pods.
+func (r *Rollout) makeWay(ctx context.Context, j job) error {
+	nodes, err := r.nodes(ctx)
+	if err != nil || len(nodes) <= 1 {
+		return err
+	}
+	if err := r.drain(ctx, j.Machine); err != nil || j.clear == nil {
+		return err
+	}
+	return j.clear(ctx)
+}
+
 func (r *Rollout) rescale(ctx context.Context, j job) error {
 	if j.change != NoChange {
 		if err := r.gate(ctx, j.Machine, j.version, false); err != nil {
+			return err
+		}
+		// The change may have taken long, or revived a node that was too broken to drain.
+		if err := r.makeWay(ctx, j); err != nil {
 			return err
 		}
 	}
