@@ -136,7 +136,7 @@ func (c ControlPlane) allAnswer(q quorum) error {
 // mendMembers finishes with the members whose etcd is down, before any other is touched or joins.
 func (r *Rollout) mendMembers(ctx context.Context, c ControlPlane) error {
 	q, err := r.awaitQuorum(ctx, controlPlanesOf(c.Machines), "etcd to have a quorum", c.allAnswer)
-	if err != nil || q.othersServe(Machine{}) == nil {
+	if err != nil || q.othersServe(Machine{}) == nil || len(q.voters()) <= 2 { // A quorum of two has both running.
 		return err
 	}
 	unavailable, _, err := r.memberJobs(ctx, c, false)

@@ -30,7 +30,7 @@ func TestRandomSequences(t *testing.T) {
 		count = *sequences
 	}
 	failures := 0
-	for seed := *firstSeed; seed < *firstSeed+count && failures < 25; seed++ {
+	for seed := *firstSeed; seed < *firstSeed+count && failures < 3; seed++ {
 		var e *engine
 		synctest.Test(t, func(*testing.T) {
 			e = newEngine([]flavour{talos, k3s}[seed%2], seed)
@@ -48,7 +48,7 @@ type user struct {
 	dice *rand.Rand
 	// file is the stack file, and good is what it was at the last run that succeeded.
 	file, good stack
-	// replace is given to every run until that server is gone.
+	// replace is given to every run until that server is gone: no step hears of one that is abandoned.
 	replace *server
 }
 
@@ -79,13 +79,13 @@ func (u *user) live() {
 		u.mustConverge()
 	}
 	for range 1 + u.dice.IntN(4) {
-		before := u.file
+		before, replacing := u.file, u.replace
 		for range 1 + u.dice.IntN(2) {
 			u.do(u.edit)
 		}
 		u.do(u.mishap)
 		if err := u.tryUp(); errors.Is(err, errRefused) {
-			u.file, u.replace = before, nil
+			u.file, u.replace = before, replacing
 		} else if err != nil && u.oneIn(3) {
 			u.file = u.good
 		}
@@ -188,10 +188,10 @@ func (u *user) tryUp() error {
 func (u *user) upAsItStands() error {
 	var replace string
 	u.do(func() {
-		if u.replace != nil && slices.Contains(u.servers, u.replace) && u.file.declares(u.replace.Name) {
-			replace = u.replace.Name
-		} else {
+		if !slices.Contains(u.servers, u.replace) {
 			u.replace = nil
+		} else if u.file.declares(u.replace.Name) {
+			replace = u.replace.Name
 		}
 	})
 	err := u.up(u.file, replace)

@@ -29,6 +29,13 @@ func (r *Rollout) prepareUpgrade(ctx context.Context, c ControlPlane) error {
 			return err
 		}
 		broken := slices.DeleteFunc(unavailable, func(j job) bool { return q.peerNamed(j.Name).Problem == "" })
+		for i, j := range broken {
+			if j.change != NoChange { // A rescale would take it down again while another is still broken.
+				mended := *j.Target
+				mended.WantType = mended.ServerType
+				broken[i].Target = &mended
+			}
+		}
 		if err := r.updateInTurn(ctx, c, broken); err != nil {
 			return err
 		}
