@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// MaxBytes bounds the JSON of one top-level key.
+// MaxBytes bounds the JSON of one top-level key. On Linux the system has a lower limit: Pulumi passes
+// the whole configuration in one environment variable, which holds 128 KiB.
 const MaxBytes = 8 << 20
 
 // Decode fills target, a pointer to a struct, from the JSON that Pulumi holds for one key.
@@ -29,7 +31,7 @@ func Decode(f *Faults, path, text string, sensitive bool, target any) {
 	var value any
 	parser := json.NewDecoder(strings.NewReader(text))
 	parser.UseNumber()
-	if err := parser.Decode(&value); err != nil || parser.More() {
+	if !json.Valid([]byte(text)) || parser.Decode(&value) != nil {
 		f.Add(path, "must be a map of settings, not text")
 		return
 	}
@@ -100,11 +102,12 @@ func (d decoder) decode(path string, value any, target reflect.Value, clean stri
 		}
 		target.SetInt(number)
 	case reflect.Float64:
-		var number float64
-		if err := json.Unmarshal([]byte(scalar(value)), &number); err != nil {
+		var number *float64 // JSON has no NaN or Inf, which strconv would take.
+		if err := json.Unmarshal([]byte(scalar(value)), &number); err != nil || number == nil {
 			d.Add(path, "must be a number such as 49.90, not %s", d.describe(value))
+			return
 		}
-		target.SetFloat(number)
+		target.SetFloat(*number)
 	default:
 		panic("config: cannot decode into " + target.Type().String())
 	}
@@ -118,7 +121,7 @@ func (d decoder) decodeStruct(path string, value any, target reflect.Value) {
 	}
 	entries, ok := value.(map[string]any)
 	if !ok {
-		d.Add(path, "must be a map, not %s; its keys are %s", d.describe(value), strings.Join(keys, ", "))
+		d.Add(path, "must be a map, not %s; its keys are %s", kindOf(value), strings.Join(keys, ", "))
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
@@ -144,7 +147,7 @@ func (f *Faults) UnknownKey(path, key string, keys []string) {
 func (d decoder) decodeMap(path string, value any, target reflect.Value, clean string) {
 	entries, ok := value.(map[string]any)
 	if !ok {
-		d.Add(path, "must be a map, not %s", d.describe(value))
+		d.Add(path, "must be a map, not %s", kindOf(value))
 		return
 	}
 	target.Set(reflect.MakeMap(target.Type()))
@@ -169,22 +172,29 @@ func (d decoder) decodeList(path string, value any, target reflect.Value, clean 
 	}
 }
 
+// yamlDate is how Pulumi spells what YAML took for a date, such as an unquoted 2026-01-02.
+var yamlDate = regexp.MustCompile(`^\d{4}-\d\d-\d\d [\d:.]{8,} [+-]\d{4} \S+$`)
+
 func (d decoder) decodeString(path string, value any, target reflect.Value, clean string) {
-	text, isText := value.(string)
+	var text string
 	switch v := value.(type) {
+	case string:
+		if yamlDate.MatchString(v) {
+			d.Add(path, "YAML read this as a date, and Pulumi rewrote it; put it in quotes")
+			return
+		}
+		text = v
 	case json.Number:
 		if strings.ContainsAny(v.String(), ".eE") {
-			d.Add(path, "YAML read this as the number %s, which drops trailing zeros (1.30 becomes 1.3); put it in quotes", d.describe(v))
+			d.Add(path, "YAML read this as a number, which drops trailing zeros (1.30 becomes 1.3); put it in quotes")
 			return
 		}
 		text = v.String()
 	case bool:
 		text = strconv.FormatBool(v)
 	default:
-		if !isText {
-			d.Add(path, "must be text, not %s", d.describe(value))
-			return
-		}
+		d.Add(path, "must be text, not %s", kindOf(value))
+		return
 	}
 
 	if enum, ok := target.Interface().(Enum); ok {
@@ -215,13 +225,25 @@ func scalar(value any) string {
 	return ""
 }
 
-// describe names a value for a message. Any value under a sensitive key could be the secret.
-func (d decoder) describe(value any) string {
+// kindOf names a value without showing it, as it could be a secret that was put one level too high.
+func kindOf(value any) string {
 	switch value.(type) {
 	case map[string]any:
 		return "a map"
 	case []any:
 		return "a list"
+	case bool:
+		return "a boolean"
+	case json.Number:
+		return "a number"
+	}
+	return "text"
+}
+
+// describe shows a scalar for a message. Any value under a sensitive key could be the secret.
+func (d decoder) describe(value any) string {
+	if scalar(value) == "" && value != "" {
+		return kindOf(value)
 	}
 	if d.sensitive {
 		return "the value given"

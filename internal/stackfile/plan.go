@@ -2,7 +2,7 @@ package stackfile
 
 import (
 	"errors"
-	"slices"
+	"fmt"
 	"strings"
 
 	"github.com/hk8s/hk8s/addons"
@@ -56,6 +56,9 @@ func (f File) Plan() Plan {
 	return p
 }
 
+// maxFaults keeps a long list that is wrong throughout from filling the screen.
+const maxFaults = 100
+
 // Validate reports the faults of decoding and of every component, each once.
 func (p Plan) Validate(decoding error) error {
 	err := errors.Join(decoding, p.Network.Validate(), p.Cluster.Validate(p.Network), p.Cilium.Validate(), p.CCM.Validate(), p.Ingress.Validate(), p.Addons.Validate())
@@ -63,12 +66,16 @@ func (p Plan) Validate(decoding error) error {
 		return nil
 	}
 	var lines []string
+	seen := map[string]bool{}
 	for line := range strings.Lines(err.Error() + "\n") {
 		// A fault in a component's Args only repeats one of the stack key that it came from.
 		path, _, _ := strings.Cut(line, ":")
-		if !slices.Contains(lines, line) && (!strings.Contains(path, ".Args.") || len(lines) == 0) {
-			lines = append(lines, line)
+		if !seen[line] && (!strings.Contains(path, ".Args.") || len(lines) == 0) {
+			lines, seen[line] = append(lines, line), true
 		}
+	}
+	if len(lines) > maxFaults {
+		lines = append(lines[:maxFaults], fmt.Sprintf("and %d more", len(lines)-maxFaults))
 	}
 	return errors.New("the stack file has faults, so nothing was changed:\n  " + strings.TrimSpace(strings.Join(lines, "  ")))
 }
