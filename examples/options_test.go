@@ -1,0 +1,66 @@
+package examples_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/common/apitype"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestOptionsAndLateInputs(t *testing.T) {
+	stack := example(t, "testdata/options", `config:
+  hk8s:cluster:
+    location: fsn1
+    controlPlanes: {cp: {serverType: cx23, count: 1}}
+    workers: {web: {serverType: cx23, count: 1}}
+  hk8s:network: {allow: [auto]}
+  hk8s:ingress: {provider: cilium, loadBalancers: {main: {}}}
+  hk8s:addons: {metricsServer: {enabled: false}}`)
+
+	// The first preview knows neither the token nor the network's id, and still shows every resource.
+	stack.Environment = []string{"NAME=old", "PROTECT=1"}
+	var preview struct {
+		Steps []struct{ NewState apitype.ResourceV3 }
+	}
+	require.NoError(t, json.Unmarshal([]byte(stack.Exec("pulumi", "preview", "--json")), &preview))
+	previewed := map[string]bool{}
+	for _, step := range preview.Steps {
+		if r := step.NewState; strings.Contains(string(r.URN), "::hk8s:") {
+			previewed[string(r.URN)] = true
+			assert.True(t, r.Protect, "%s is not protected", r.URN)
+		}
+	}
+
+	stack.Environment = []string{"NAME=old"}
+	stack.Up()
+	stack.Healthy("dev-cp-1", "dev-web-1")
+	networks := stack.Cloud.Inventory().Networks
+	require.Len(t, networks, 1)
+	assert.Equal(t, "shared", networks[0].Name)
+	assert.Len(t, networks[0].Servers, 2)
+
+	_, resources := stack.State()
+	created := map[string]bool{}
+	for _, r := range resources {
+		if !strings.Contains(string(r.URN), "::hk8s:") {
+			continue
+		}
+		created[string(r.URN)] = true
+		if r.Custom && assert.NotNil(t, r.CustomTimeouts, "%s was not transformed", r.URN) {
+			assert.InDelta(t, 77*60, r.CustomTimeouts.Delete, 0, r.URN)
+		}
+		if r.Type.Package() == "hcloud" {
+			assert.Contains(t, r.Provider, "::late::", r.URN)
+		}
+	}
+	assert.Greater(t, len(created), 40)
+	assert.Equal(t, created, previewed)
+
+	stack.Environment = []string{"NAME=new", "FORMER_NAME=old"}
+	stack.Quiet()
+	stack.Environment = []string{"NAME=new"}
+	stack.Destroy()
+}
