@@ -101,7 +101,7 @@ func (b *builder) declareAccess() error {
 		// Without it a new address or certificate would count as another cluster, and replace everything in this one.
 		ClusterIdentifier: pulumi.String("hk8s/" + b.Name),
 		// A restored cluster, or one whose last run was killed, already has the objects.
-		EnableServerSideApply: pulumi.Bool(true), UpsertExistingObjects: pulumi.Bool(true), EnablePatchForce: pulumi.Bool(true),
+		EnableServerSideApply: pulumi.Bool(true), UpsertExistingObjects: pulumi.Bool(true),
 		// Or a rotated token would delete the Secret that running pods read.
 		EnableSecretMutable: pulumi.Bool(true), EnableConfigMapMutable: pulumi.Bool(true),
 	}, pulumi.Parent(c))

@@ -133,7 +133,8 @@ func (b *builder) checkSurvivor(ctx context.Context, change step.Change[poolsSta
 	return b.account.Check(ctx, func(client *hetzner.Client) error {
 		servers, err := client.Servers(ctx, hetzner.Selector(hetzner.RoleLabels(b.Name, hetzner.ControlPlane)))
 		for _, server := range servers {
-			if change.Old.has(rollout.Machine{Name: server.Name, ID: server.ID}) {
+			// After a run that did not finish, any of them may have joined.
+			if change.Old.Unfinished != change.New.Unfinished || change.Old.has(rollout.Machine{Name: server.Name, ID: server.ID}) {
 				return nil
 			}
 		}
@@ -149,6 +150,13 @@ func (b *builder) open(ctx context.Context, change step.Change[poolsState], grou
 	found, err := b.takeInventory(ctx, groups)
 	if err != nil {
 		return nil, found, nil, err
+	}
+	if attached, err := b.attachNew(ctx, found, change); err != nil {
+		return nil, found, nil, err
+	} else if attached {
+		if found, err = b.takeInventory(ctx, groups); err != nil {
+			return nil, found, nil, err
+		}
 	}
 	var targets []rollout.Target
 	for _, name := range slices.Sorted(maps.Keys(change.New.Pools)) {

@@ -77,7 +77,7 @@ func (b *builder) declareGateway() error {
 		Want: gatewayState{ServerType: given.ServerType, SSHKeys: given.SSHKeys, TunnelKeys: given.TunnelKeys},
 		Late: pulumi.Map{"server": server.ID(), "unfinished": b.ledger.count(gatewayEntry)},
 		Run: func(ctx context.Context, change step.Change[gatewayState]) error {
-			return b.ledger.track(ctx, gatewayEntry, change.New.Unfinished, change.Old != nil, func() error {
+			return b.ledger.track(ctx, gatewayEntry, change.Old != nil, func() error {
 				fresh := func(m rollout.Machine) bool {
 					return change.Old == nil || change.Old.Server != strconv.FormatInt(m.ID, 10)
 				}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hk8s/hk8s/internal/account"
 	"github.com/hk8s/hk8s/internal/hetzner"
+	"github.com/hk8s/hk8s/internal/step"
 )
 
 // ledger counts each step's runs that did not finish.
@@ -29,12 +30,19 @@ type ledger struct {
 	key    *hcloud.SSHKey
 }
 
-// The ledger's entries. A worker pool's is its name after poolEntry.
+// The ledger's entries, besides those of the worker pools.
 const (
 	controlPlaneEntry = "hk8s/unfinished-control-plane"
 	gatewayEntry      = "hk8s/unfinished-gateway"
-	poolEntry         = "unfinished.hk8s/"
 )
+
+// ledgerEntry is that of the step which looks after the pool.
+func (p pool) ledgerEntry() string {
+	if p.controlPlane {
+		return controlPlaneEntry
+	}
+	return "unfinished.hk8s/" + p.name
+}
 
 func newLedger(ctx *pulumi.Context, project *account.Account, keyName string) *ledger {
 	l := &ledger{account: project, keyName: keyName}
@@ -56,27 +64,37 @@ func (l *ledger) find(ctx context.Context, client *hetzner.Client) (*hcloud.SSHK
 }
 
 func (l *ledger) count(entry string) pulumi.IntOutput {
-	return l.counts.ApplyT(func(labels map[string]string) int {
-		count, _ := strconv.Atoi(labels[entry]) // A missing label is zero.
-		return count
-	}).(pulumi.IntOutput)
+	return l.counts.ApplyT(func(labels map[string]string) int { return countIn(labels, entry) }).(pulumi.IntOutput)
 }
 
-// track runs the work of a step whose input holds count. One that has never finished runs again anyway.
-func (l *ledger) track(ctx context.Context, entry string, count int, finishedBefore bool, work func() error) error {
+func countIn(labels map[string]string, entry string) int {
+	count, _ := strconv.Atoi(labels[entry]) // A missing label is zero.
+	return count
+}
+
+// track makes the entry's step run again unless work succeeds. A step that has never finished does anyway.
+func (l *ledger) track(ctx context.Context, entry string, finishedBefore bool, work func() error) error {
 	if !finishedBefore {
 		return work()
 	}
-	if err := l.write(ctx, entry, count+1); err != nil {
+	if err := l.raise(ctx, entry); err != nil {
 		return err
 	}
 	if err := work(); err != nil {
 		return err
 	}
-	return l.write(ctx, entry, count)
+	return l.write(ctx, entry, 0)
 }
 
-func (l *ledger) write(ctx context.Context, entry string, count int) error {
+// raise makes the entry's step run in the next update, unless it finishes in this one.
+func (l *ledger) raise(ctx context.Context, entry string) error { return l.write(ctx, entry, 1) }
+
+// write sets an entry to its count at the program's start, plus extra.
+func (l *ledger) write(ctx context.Context, entry string, extra int) error {
+	atStart, err := step.Await[map[string]string](ctx, l.counts)
+	if err != nil {
+		return err
+	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	client, err := l.account.Client(ctx)
@@ -91,12 +109,12 @@ func (l *ledger) write(ctx context.Context, entry string, count int) error {
 	if l.key == nil {
 		return errors.New("the SSH key " + l.keyName + " is gone from the Hetzner project; run `pulumi refresh`")
 	}
-	labels := map[string]string{entry: strconv.Itoa(count)}
-	delete(l.key.Labels, entry)
-	if count == 0 {
-		clear(labels)
-	}
+	labels := map[string]string{}
 	maps.Copy(labels, l.key.Labels)
+	delete(labels, entry)
+	if count := countIn(atStart, entry) + extra; count > 0 {
+		labels[entry] = strconv.Itoa(count)
+	}
 	l.key.Labels = labels
 	_, err = hetzner.Ask(ctx, "label the cluster's SSH key", func(ctx context.Context) (*hcloud.SSHKey, error) {
 		key, _, err := client.SSHKey.Update(ctx, l.key, hcloud.SSHKeyUpdateOpts{Labels: labels})

@@ -46,6 +46,8 @@ type inventory struct {
 	seed    remote.Seed
 	nodes   []rollout.Machine
 	gateway *rollout.Machine
+	// detached have the cluster's labels but are not on its network, so they are no nodes.
+	detached []rollout.Machine
 }
 
 func (b *builder) takeInventory(ctx context.Context, groups []string) (inventory, error) {
@@ -72,7 +74,8 @@ func (b *builder) takeInventory(ctx context.Context, groups []string) (inventory
 			PublicIP: hetzner.PublicIP(server), PrivateIP: hetzner.PrivateIP(server, int64(networkID)),
 		}
 		switch {
-		case !m.PrivateIP.IsValid(): // Not on the cluster's network, so not the cluster's.
+		case !m.PrivateIP.IsValid():
+			found.detached = append(found.detached, m)
 		case role == hetzner.Gateway:
 			found.gateway = &m
 		case m.Pool != "":
@@ -80,6 +83,30 @@ func (b *builder) takeInventory(ctx context.Context, groups []string) (inventory
 		}
 	}
 	return found, err
+}
+
+// attachNew finishes the new servers whose creation failed before they were on the network. The
+// provider does not try again, as servers ignore changes to their networks.
+func (b *builder) attachNew(ctx context.Context, found inventory, change step.Change[poolsState]) (attached bool, err error) {
+	networkID, err := step.Await[int](ctx, b.args.Network.ID)
+	if err != nil {
+		return false, err
+	}
+	for _, m := range found.detached {
+		if !change.New.has(m) || change.Old.has(m) {
+			continue
+		}
+		subnet := b.ranges.Workers
+		if m.ControlPlane {
+			subnet = b.ranges.ControlPlanes
+		}
+		if err := found.client.Attach(ctx, serverOf(m), int64(networkID), subnet); err != nil {
+			return false, err
+		}
+		b.log.Warn("%s was only half created, and is now on the network; run `pulumi refresh` for the outputs to show its private address", m.Name)
+		attached = true
+	}
+	return attached, nil
 }
 
 func (i inventory) find(name string) (rollout.Machine, error) {

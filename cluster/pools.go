@@ -66,7 +66,7 @@ func (b *builder) declareControlPlane() error {
 	converged, err := step.New(b.ctx, component, b.name+"-control-plane", step.Step[poolsState]{
 		Want: b.wantedState(pools), Late: late, Check: b.checkControlPlane,
 		Run: func(ctx context.Context, change step.Change[poolsState]) error {
-			return b.ledger.track(ctx, controlPlaneEntry, change.New.Unfinished, change.Old != nil, func() error {
+			return b.ledger.track(ctx, controlPlaneEntry, change.Old != nil, func() error {
 				return b.convergeControlPlane(ctx, change)
 			})
 		},
@@ -89,11 +89,11 @@ func (b *builder) declareWorkers() error {
 		if err != nil {
 			return err
 		}
-		entry := poolEntry + one.name
+		entry := one.ledgerEntry()
 		work := step.Step[poolsState]{
 			Want: b.wantedState([]pool{one}), Late: b.lateState(entry, []pool{one}, servers), Check: b.checkWorkers,
 			Run: func(ctx context.Context, change step.Change[poolsState]) error {
-				return b.ledger.track(ctx, entry, change.New.Unfinished, change.Old != nil, func() error {
+				return b.ledger.track(ctx, entry, change.Old != nil, func() error {
 					return b.convergeWorkers(ctx, one, change)
 				})
 			},

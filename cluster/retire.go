@@ -63,7 +63,9 @@ func (b *builder) declareSentinel() error {
 	if err != nil {
 		return err
 	}
-	r.sentinel, err = step.New(b.ctx, b.cluster, b.name+"-built", step.Step[struct{}]{OnDelete: hook}, after(b.steps...), after(b.cluster.Provider))
+	// Protected, it stops a destroy that skips its preview before the workers, which are not, are gone.
+	opts := step.Protected(b.DeleteProtection, after(b.steps...), after(b.cluster.Provider))
+	r.sentinel, err = step.New(b.ctx, b.cluster, b.name+"-built", step.Step[struct{}]{OnDelete: hook}, opts...)
 	return err
 }
 
@@ -115,7 +117,9 @@ func (b *builder) removeNode(ctx context.Context, name string) error {
 		}
 		r.inventory = &found
 	}
-	if err := b.retire(ctx, *r.inventory, name); err != nil {
+	// A control plane that fails to leave may leave a member behind, which its step then clears.
+	m, _ := r.inventory.find(name)
+	if err := b.ledger.track(ctx, controlPlaneEntry, m.ControlPlane, func() error { return b.retire(ctx, *r.inventory, name) }); err != nil {
 		return err
 	}
 	r.inventory.nodes = slices.DeleteFunc(r.inventory.nodes, func(m rollout.Machine) bool { return m.Name == name })
@@ -164,6 +168,10 @@ func (b *builder) replaceNode(ctx context.Context, name string) error {
 
 	found, err := b.takeInventory(ctx, nil)
 	if err != nil {
+		return err
+	}
+	// If the replacement is given up, the pool's step has to take the node back.
+	if err := b.ledger.raise(ctx, one.ledgerEntry()); err != nil {
 		return err
 	}
 	err = b.retire(ctx, found, name)

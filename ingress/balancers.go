@@ -9,6 +9,7 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/hk8s/hk8s/internal/config"
+	"github.com/hk8s/hk8s/internal/step"
 	"github.com/hk8s/hk8s/spec"
 )
 
@@ -53,13 +54,22 @@ func NewLoadBalancers(ctx *pulumi.Context, name string, args LoadBalancerArgs, o
 		return nil, err
 	}
 	addresses := pulumi.Array{}
+	var pools []pulumi.Resource
 	for _, p := range args.pools() {
 		pool, err := newPool(ctx, name+"-"+p.name, args, p, pulumi.Parent(c), pulumi.DependsOn([]pulumi.Resource{guard}))
 		if err != nil {
 			return nil, err
 		}
-		c.Pools[p.name] = pool
+		c.Pools[p.name], pools = pool, append(pools, pool)
 		addresses = append(addresses, pool.addresses...)
+	}
+	if len(pools) > 0 {
+		// A destroy deletes this first. Protected, it stops one that skips its preview before the
+		// balancers lose their targets, which cannot be protected as they go with their node pools.
+		_, err := step.New(ctx, c, name+"-balancers-built", step.Step[struct{}]{}, step.Protected(args.DeleteProtection, pulumi.DependsOn(pools))...)
+		if err != nil {
+			return nil, err
+		}
 	}
 	if args.hasServiceBalancer() {
 		address := args.address(args.serviceBalancerName(), args.Service.withDefaults(args.Location))

@@ -75,6 +75,7 @@ addons-clusterissuer.cert-manager.io/letsencrypt:
   kind: ClusterIssuer
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: letsencrypt
   spec:
@@ -92,6 +93,7 @@ addons-clusterrolebinding.rbac.authorization.k8s.io/hk8s-oidc-cluster-admin:
   kind: ClusterRoleBinding
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: hk8s-oidc-cluster-admin
   roleRef:
@@ -110,6 +112,7 @@ addons-customresourcedefinition.apiextensions.k8s.io/plans.upgrade.cattle.io:
   kind: CustomResourceDefinition
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: plans.upgrade.cattle.io
   spec:
@@ -131,6 +134,7 @@ addons-deployment.apps/system-upgrade/system-upgrade-controller:
   kind: Deployment
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: system-upgrade-controller
     namespace: system-upgrade
@@ -249,6 +253,7 @@ addons-namespace/longhorn-system:
   kind: Namespace
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     labels:
       pod-security.kubernetes.io/audit: privileged
@@ -260,6 +265,7 @@ addons-namespace/shop:
   kind: Namespace
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: shop
 addons-namespace/system-upgrade:
@@ -267,6 +273,7 @@ addons-namespace/system-upgrade:
   kind: Namespace
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     labels:
       pod-security.kubernetes.io/enforce: privileged
@@ -276,6 +283,7 @@ addons-plan.upgrade.cattle.io/system-upgrade/k3s-agent:
   kind: Plan
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: k3s-agent
     namespace: system-upgrade
@@ -322,6 +330,7 @@ addons-plan.upgrade.cattle.io/system-upgrade/k3s-server:
   kind: Plan
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: k3s-server
     namespace: system-upgrade
@@ -363,6 +372,7 @@ addons-rolebinding.rbac.authorization.k8s.io/shop/hk8s-oidc-edit:
   kind: RoleBinding
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: hk8s-oidc-edit
     namespace: shop
@@ -379,6 +389,7 @@ addons-secret/kube-system/cluster-autoscaler:
   kind: Secret
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: cluster-autoscaler
     namespace: kube-system
@@ -388,6 +399,7 @@ addons-secret/kube-system/etcd-backup:
   kind: Secret
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: etcd-backup
     namespace: kube-system
@@ -398,6 +410,7 @@ addons-secret/kube-system/hcloud-csi:
   kind: Secret
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: hcloud-csi
     namespace: kube-system
@@ -407,6 +420,7 @@ addons-secret/kube-system/hcloud-csi-encryption:
   kind: Secret
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: hcloud-csi-encryption
     namespace: kube-system
@@ -416,6 +430,7 @@ addons-secret/shop/db:
   kind: Secret
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: db
     namespace: shop
@@ -425,6 +440,7 @@ addons-serviceaccount/system-upgrade/system-upgrade:
   kind: ServiceAccount
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: system-upgrade
     namespace: system-upgrade
@@ -434,6 +450,7 @@ crds-customresourcedefinition.apiextensions.k8s.io/gatewayclasses.gateway.networ
   metadata:
     annotations:
       api-approved.kubernetes.io: unapproved, a stand-in
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: gatewayclasses.gateway.networking.k8s.io
   spec:
@@ -456,6 +473,7 @@ crds-customresourcedefinition.apiextensions.k8s.io/gateways.gateway.networking.k
   metadata:
     annotations:
       api-approved.kubernetes.io: unapproved, a stand-in
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: gateways.gateway.networking.k8s.io
   spec:
@@ -478,6 +496,7 @@ crds-customresourcedefinition.apiextensions.k8s.io/httproutes.gateway.networking
   metadata:
     annotations:
       api-approved.kubernetes.io: unapproved, a stand-in
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: httproutes.gateway.networking.k8s.io
   spec:

@@ -75,6 +75,7 @@ addons-clusterissuer.cert-manager.io/letsencrypt:
   kind: ClusterIssuer
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: letsencrypt
   spec:
@@ -92,6 +93,7 @@ addons-clusterrolebinding.rbac.authorization.k8s.io/hk8s-oidc-cluster-admin:
   kind: ClusterRoleBinding
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: hk8s-oidc-cluster-admin
   roleRef:
@@ -110,6 +112,7 @@ addons-cronjob.batch/kube-system/etcd-backup:
   kind: CronJob
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: etcd-backup
     namespace: kube-system
@@ -291,6 +294,7 @@ addons-namespace/longhorn-system:
   kind: Namespace
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     labels:
       pod-security.kubernetes.io/audit: privileged
@@ -302,6 +306,7 @@ addons-namespace/shop:
   kind: Namespace
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: shop
 addons-rolebinding.rbac.authorization.k8s.io/shop/hk8s-oidc-edit:
@@ -309,6 +314,7 @@ addons-rolebinding.rbac.authorization.k8s.io/shop/hk8s-oidc-edit:
   kind: RoleBinding
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: hk8s-oidc-edit
     namespace: shop
@@ -325,6 +331,7 @@ addons-secret/kube-system/cluster-autoscaler:
   kind: Secret
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: cluster-autoscaler
     namespace: kube-system
@@ -334,6 +341,7 @@ addons-secret/kube-system/etcd-backup:
   kind: Secret
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: etcd-backup
     namespace: kube-system
@@ -343,6 +351,7 @@ addons-secret/kube-system/hcloud-csi:
   kind: Secret
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: hcloud-csi
     namespace: kube-system
@@ -352,6 +361,7 @@ addons-secret/kube-system/hcloud-csi-encryption:
   kind: Secret
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: hcloud-csi-encryption
     namespace: kube-system
@@ -361,6 +371,7 @@ addons-secret/shop/db:
   kind: Secret
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: db
     namespace: shop
@@ -370,6 +381,7 @@ addons-serviceaccount.talos.dev/kube-system/etcd-backup-talos:
   kind: ServiceAccount
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: etcd-backup-talos
     namespace: kube-system
@@ -395,6 +407,7 @@ crds-customresourcedefinition.apiextensions.k8s.io/gatewayclasses.gateway.networ
   metadata:
     annotations:
       api-approved.kubernetes.io: unapproved, a stand-in
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: gatewayclasses.gateway.networking.k8s.io
   spec:
@@ -417,6 +430,7 @@ crds-customresourcedefinition.apiextensions.k8s.io/gateways.gateway.networking.k
   metadata:
     annotations:
       api-approved.kubernetes.io: unapproved, a stand-in
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: gateways.gateway.networking.k8s.io
   spec:
@@ -439,6 +453,7 @@ crds-customresourcedefinition.apiextensions.k8s.io/httproutes.gateway.networking
   metadata:
     annotations:
       api-approved.kubernetes.io: unapproved, a stand-in
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: httproutes.gateway.networking.k8s.io
   spec:

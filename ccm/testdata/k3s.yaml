@@ -59,6 +59,7 @@ demo-secret/kube-system/hcloud:
   kind: Secret
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: hcloud
     namespace: kube-system

@@ -61,6 +61,7 @@ ingress-ingress.networking.k8s.io/kube-system/ingress-placeholder:
   kind: Ingress
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: ingress-placeholder
     namespace: kube-system
@@ -82,6 +83,7 @@ ingress-service/kube-system/ingress-placeholder:
   kind: Service
   metadata:
     annotations:
+      pulumi.com/patchForce: "true"
       pulumi.com/skipAwait: "true"
     name: ingress-placeholder
     namespace: kube-system

@@ -80,9 +80,12 @@ func (s Scope) Apply(o Object, after ...pulumi.Resource) (pulumi.Resource, error
 	if kind == "Secret" {
 		o = o.hide(func(key string) bool { return key == "data" || key == "stringData" })
 	}
+	// After a restore or a killed run the object exists, with another of Pulumi's field managers.
+	annotations := Values{"pulumi.com/patchForce": "true"}
 	if Get(o, "metadata", "annotations", "pulumi.com/waitFor") == nil {
-		o = Merge(Values{"metadata": Values{"annotations": Values{"pulumi.com/skipAwait": "true"}}}, o)
+		annotations["pulumi.com/skipAwait"] = "true"
 	}
+	o = Merge(Values{"metadata": Values{"annotations": annotations}}, o)
 	group, version := o.groupVersion()
 	token := func(version string) string { return fmt.Sprintf("kubernetes:%s/%s:%s", group, version, kind) }
 	var aliases []pulumi.Alias

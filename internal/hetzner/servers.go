@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"time"
@@ -37,6 +38,14 @@ func PrivateIP(server *hcloud.Server, networkID int64) netip.Addr {
 	}
 	ip, _ := netip.AddrFromSlice(server.PrivateNet[i].IP)
 	return ip.Unmap()
+}
+
+// Attach gives a server an address in a subnet of a network.
+func (c *Client) Attach(ctx context.Context, server *hcloud.Server, networkID int64, subnet netip.Prefix) error {
+	within := &net.IPNet{IP: subnet.Addr().AsSlice(), Mask: net.CIDRMask(subnet.Bits(), subnet.Addr().BitLen())}
+	return c.Act(ctx, "attach "+server.Name+" to the network", func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+		return c.Server.AttachToNetwork(ctx, server, hcloud.ServerAttachToNetworkOpts{Network: &hcloud.Network{ID: networkID}, IPRange: within})
+	})
 }
 
 // Shutdown asks a server's operating system to stop, and waits until it is off. It never cuts the power.

@@ -82,6 +82,15 @@ func (k Key) is(public ssh.PublicKey) bool {
 	return bytes.Equal(k.signer().PublicKey().Marshal(), public.Marshal())
 }
 
+func (a *Access) trust(m rollout.Machine) func(ssh.PublicKey) error {
+	return func(presented ssh.PublicKey) error {
+		if name, ok := a.BootKeyName(m); a.Seed.HostKey(m.ID).is(presented) || ok && a.Seed.BootHostKey(name).is(presented) {
+			return nil
+		}
+		return errors.New("its SSH host key is not the one that hk8s gave it")
+	}
+}
+
 // Shell logs in to an Ubuntu machine, and replaces its boot host key at first contact.
 func (a *Access) Shell(ctx context.Context, m rollout.Machine) (*Shell, error) {
 	conn, err := a.Dial(ctx, m, sshPort)
@@ -89,12 +98,7 @@ func (a *Access) Shell(ctx context.Context, m rollout.Machine) (*Shell, error) {
 		return nil, err
 	}
 	own := a.Seed.HostKey(m.ID)
-	shell, err := login(ctx, conn, a.Seed.ClientKey(), func(presented ssh.PublicKey) error {
-		if name, ok := a.BootKeyName(m); own.is(presented) || ok && a.Seed.BootHostKey(name).is(presented) {
-			return nil
-		}
-		return errors.New("its SSH host key is not the one that hk8s gave it")
-	})
+	shell, err := login(ctx, conn, a.Seed.ClientKey(), a.trust(m))
 	if err != nil || own.is(shell.hostKey) {
 		return shell, err
 	}

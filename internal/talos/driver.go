@@ -155,8 +155,10 @@ func (d *Driver) carryOut(ctx context.Context, s *session, m rollout.Machine, p 
 		return s.Reboot(ctx)
 	}
 	image := d.Pools[m.Pool].Image
+	// Talos refuses while any member is unhealthy, even this one, whose bad upgrade is being taken back.
+	force := m.ControlPlane && !s.etcdServes(ctx)
 	//nolint:staticcheck // Its successor is missing from Talos 1.12, and this call is served until 1.18.
-	_, err := s.UpgradeWithOptions(ctx, client.WithUpgradeImage(image.Schematic.Installer(image.Version)))
+	_, err := s.UpgradeWithOptions(ctx, client.WithUpgradeImage(image.Schematic.Installer(image.Version)), client.WithUpgradeForce(force))
 	return err
 }
 

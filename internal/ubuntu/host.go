@@ -136,7 +136,7 @@ func prepareNetwork(s *Script, settings node.Settings, own netip.Prefix) {
 func (h Host) prepareLogins(s *Script) {
 	s.Put("/root/.ssh/authorized_keys", 0o600, Lines(h.RootKeys...))
 	names := slices.Sorted(maps.Keys(h.Users))
-	s.Run(append([]string{"lock_former_users"}, names...)...)
+	s.Run("lock_former_users", Lines(names...))
 	var sudoers []string
 	for _, name := range names {
 		s.Run("add_user", name, Lines(h.Users[name].Keys...))

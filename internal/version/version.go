@@ -2,6 +2,7 @@
 package version
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -42,8 +43,11 @@ func (v Version) MinorsAfter(other Version) int {
 	return line(v.parsed()) - line(other.parsed())
 }
 
-// Compare orders versions by number.
-func (v Version) Compare(other Version) int { return v.parsed().Compare(other.parsed()) }
+// Compare orders versions by number, that of a k3s release included.
+func (v Version) Compare(other Version) int {
+	a, b := strings.Join(v.parsed().Build, "."), strings.Join(other.parsed().Build, ".")
+	return cmp.Or(v.parsed().Compare(other.parsed()), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+}
 
 // CheckStep refuses a move that skips or lowers a minor. product names what has the version.
 func CheckStep(product string, from, to Version) error {

@@ -30,3 +30,9 @@ func TestCheckStep(t *testing.T) {
 		}
 	}
 }
+
+func TestALaterK3sReleaseOfOnePatchIsNewer(t *testing.T) {
+	assert.Positive(t, Version("v1.35.9+k3s2").Compare("v1.35.9+k3s1"))
+	assert.Positive(t, Version("v1.35.9+k3s10").Compare("v1.35.9+k3s9"))
+	assert.Negative(t, Version("v1.35.9+k3s2").Compare("v1.35.10+k3s1"))
+}

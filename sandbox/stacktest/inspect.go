@@ -2,9 +2,10 @@ package stacktest
 
 import (
 	"encoding/json"
+	"errors"
 	"maps"
 	"os"
-	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -30,9 +31,11 @@ func (s *Stack) Output(name string) any {
 // File writes text to a new file, and returns its path.
 func (s *Stack) File(text string) string {
 	s.t.Helper()
-	path := filepath.Join(s.t.TempDir(), "file")
-	require.NoError(s.t, os.WriteFile(path, []byte(text), 0o600))
-	return path
+	file, err := os.CreateTemp(s.Dir, "file") // A test's own folder can have commas, which split a flag's value.
+	require.NoError(s.t, err)
+	_, err = file.WriteString(text)
+	require.NoError(s.t, errors.Join(err, file.Close()))
+	return file.Name()
 }
 
 // Kubectl runs the real kubectl with the stack's kubeconfig.
@@ -55,6 +58,8 @@ func Get[T any](s *Stack, args ...string) T {
 	return value
 }
 
+var k3sMemberSuffix = regexp.MustCompile(`-[0-9a-f]{8}$`)
+
 // Healthy checks that the cluster has exactly these nodes, in Kubernetes and at Hetzner, each Ready
 // and not cordoned, and that its control planes are exactly etcd's members. It returns the Nodes.
 func (s *Stack) Healthy(names ...string) map[string]corev1.Node {
@@ -72,7 +77,11 @@ func (s *Stack) Healthy(names ...string) map[string]corev1.Node {
 		}
 	}
 	require.ElementsMatch(s.t, names, slices.Collect(maps.Keys(found)))
-	assert.ElementsMatch(s.t, controlPlanes, s.Node(controlPlanes[0]).EtcdMembers)
+	var members []string
+	for _, member := range s.Node(controlPlanes[0]).EtcdMembers {
+		members = append(members, k3sMemberSuffix.ReplaceAllString(member, ""))
+	}
+	assert.ElementsMatch(s.t, controlPlanes, members)
 
 	cluster := s.Server(controlPlanes[0]).Labels["hk8s/cluster"]
 	var servers []string

@@ -12,17 +12,14 @@ set_locale() {
 	update-locale "LANG=$1"
 }
 
-# lock_former_users NAME... takes the keys of every user that hk8s made and no longer lists.
+# lock_former_users NAMES takes the keys of every user that hk8s made and no longer lists.
 lock_former_users() {
 	mkdir -p /etc/hk8s
 	touch /etc/hk8s/users
 	while read -r user; do
-		case " $* " in
-		*" $user "*) ;;
-		*) rm -f "/home/$user/.ssh/authorized_keys" ;;
-		esac
+		echo "$1" | grep -qxF "$user" || rm -f "/home/$user/.ssh/authorized_keys"
 	done </etc/hk8s/users
-	printf '%s\n' "$@" | sed '/^$/d' >/etc/hk8s/users
+	put /etc/hk8s/users 644 "$1"
 }
 
 # add_user NAME KEYS

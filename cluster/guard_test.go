@@ -1,0 +1,91 @@
+package cluster
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/hk8s/hk8s/network"
+	"github.com/hk8s/hk8s/spec"
+)
+
+func TestTheGuardJudgesAnEditByTheServersThatExist(t *testing.T) {
+	web := func(keys string) string { return threeControlPlanes + "workers: {web: {" + keys + "}}" }
+	const two = "serverType: cpx22, count: 2"
+	for _, c := range []struct{ before, after, message string }{
+		{web(two), web("serverType: cpx32, count: 3"), ""},
+		{web(two), web(two + ", location: nbg1"), "cluster.workers.web.location: a pool that has servers cannot change from fsn1 to nbg1"},
+		{web("serverType: cpx22, count: 0"), web("serverType: cax21, count: 1, location: nbg1"), ""},
+		{web(two), web("serverType: cax21, count: 2"), "cannot change its architecture"},
+		{web(two), web("serverType: cax21, count: 2, omit: [1, 2]"), ""},
+		{web(two), web("serverType: cx23, count: 2"), "a disk cannot shrink"},
+		{web(two), web("serverType: cpx22, autoscale: {max: 2}"), "between a count and autoscale"},
+		{web(two), "controlPlanes: {web: {serverType: cpx22, count: 3}}", "between control planes and workers"},
+		{"distribution: k3s\n" + web(two), "distribution: k3s\n" + web(two+", k3s: {image: ubuntu-26.04}"), "cluster.workers.web.k3s.image"},
+		{web("serverType: cx22, count: 2"), web("serverType: cx22, count: 1"), ""},
+		{web("serverType: cx22, count: 2"), web("serverType: cx22, count: 3"), "cx22 is retired in fsn1; the closest available in fsn1: cx23 (x86, 2 vCPU, 4 GB, 5.00 EUR a month), cpx22"},
+		{"deleteProtection: true\n" + web(two), "deleteProtection: true\n" + web("serverType: cpx22, count: 1"), ""},
+		{"deleteProtection: true\n" + threeControlPlanes, "controlPlanes: {cp: {serverType: cpx22, count: 1}}", "shop-cp-2, shop-cp-3 would be removed"},
+		{"controlPlanes: {a: {serverType: cpx22, count: 7}}", "controlPlanes: {b: {serverType: cpx22, count: 7}}", "would be 14 in one placement group"},
+		{web("serverType: cpx22, count: 60"), threeControlPlanes + "workers: {new: {serverType: cpx22, count: 60}}", "up to 123 servers and load balancers while the old nodes are still there"},
+		{web(two), "budget: 102.5\n" + web(two), ""},
+		{web(two), "budget: 102.49\n" + web(two), "cluster.budget: the plan costs 102.50 EUR a month"},
+	} {
+		before := planOf(t, c.before)
+		err := planOf(t, c.after).checkAgainstCloud(new(before.accepted()), serversOf(before), catalogue())
+		if c.message == "" {
+			assert.NoError(t, err, c.after)
+		} else {
+			assert.ErrorContains(t, err, c.message)
+		}
+	}
+}
+
+func TestWhatAClusterKeepsForLife(t *testing.T) {
+	for _, c := range [][3]string{
+		{"name: a", "name: b", "cluster.name"},
+		{"{}", "distribution: k3s", "cluster.distribution"},
+		{"{}", "talos: {diskEncryption: false}", "cluster.talos.diskEncryption"},
+		{"kubeProxy: true", "{}", "cluster.kubeProxy"},
+		{"distribution: k3s", "{distribution: k3s, k3s: {serverOptions: {cluster-domain: x}}}", "cluster.k3s.serverOptions"},
+	} {
+		assert.ErrorContains(t, planOf(t, c[1]).accepted().checkLifelong(planOf(t, c[0]).accepted()), c[2])
+	}
+}
+
+func TestCost(t *testing.T) {
+	extras := func(args *Args, _ *network.Args) {
+		args.Needs.Storage = &spec.StorageNeeds{Volumes: map[string]int{"db": 100}}
+		args.Balancers = []spec.Balancer{{Type: "lb11", Location: "fsn1"}}
+	}
+	small := planOf(t, threeControlPlanes).accepted()
+	large := planOf(t, threeControlPlanes+`api: {endpoint: floatingIP}
+workers:
+  db: {serverType: cpx32, count: 2, private: true, backups: true}
+  burst: {serverType: cax21, autoscale: {min: 1, max: 3}}`, withGateway, extras).accepted()
+
+	assert.Equal(t, "Cost: 61.50 EUR a month before VAT (servers 60.00, IPv4 1.50).", describeCost(nil, small, catalogue()))
+	assert.Empty(t, describeCost(&large, large, catalogue()))
+	assert.Equal(t, "Cost: 196.50 to 217.50 EUR a month before VAT (servers 160.00, IPv4 5.50, load balancers 7.00, volumes 10.00, backups 14.00, "+
+		"autoscaling up to 21.00), a change of +135.00 at the least and +156.00 at the most.", describeCost(&small, large, catalogue()))
+}
+
+func TestNarration(t *testing.T) {
+	state := func(text string, ids map[string]string) poolsState {
+		p := planOf(t, text)
+		s := p.wantedState(p.pools)
+		s.Servers = ids
+		return s
+	}
+	two := map[string]string{"shop-web-1": "1", "shop-web-2": "2"}
+	old := state("workers: {web: {serverType: cpx22, count: 2}}", two)
+
+	assert.Empty(t, narration(&old, old, false))
+	assert.Equal(t, []string{
+		"Join: shop-web-3.",
+		"Relabel: the labels, taints or annotations of shop-web-1, shop-web-2 change, with no reboot.",
+		"Upgrade Talos from v1.13.9 to v1.14.0: shop-web-1, shop-web-2, 2 at a time, each drained and rebooted.",
+		"Rescale from cpx22 to cpx32: shop-web-1, shop-web-2, 2 at a time, each drained and powered off, keeping its disk.",
+	}, narration(&old, state("talos: {version: v1.14.0}\nworkers: {web: {serverType: cpx32, count: 3, maxUnavailable: 2, labels: {a: b}}}", two), false))
+	assert.Equal(t, []string{"Join: shop-web-1, shop-web-2, shop-web-3, ... shop-web-90 (90 nodes)."}, narration(nil, state("workers: {web: {count: 90}}", nil), false))
+}

@@ -1,0 +1,105 @@
+package cluster
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/hk8s/hk8s/network"
+	"github.com/hk8s/hk8s/spec"
+)
+
+func TestValidate(t *testing.T) {
+	worker := func(keys string) string { return "workers: {web: {serverType: cpx22, " + keys + "}}" }
+	k3s := func(keys string) string { return "distribution: k3s\nk3s: {" + keys + "}" }
+	for _, c := range [][2]string{
+		{"distribution: rke2", `cluster.distribution: "rke2" is not valid; choose from talos, k3s`},
+		{"kubernetesVersion: '1.35'", "cluster.kubernetesVersion: \"1.35\" is not an exact version"},
+		{"kubernetesVersion: v1.37.0", "cannot run Kubernetes v1.37.0"},
+		{"talos: {version: v1.11.0}", "cluster.talos.version: v1.11.0 is too old"},
+		{"talos: {extensions: ['a b']}", "cluster.talos.extensions[0]"},
+		{"talos: {patches: [{machine: {kubelt: {}}}]}", "cluster.talos.patches[0]"},
+		{"talos: {patches: ['" + strings.Repeat("#", 70000) + "']}", "cluster.talos.patches[0]: is 70000 bytes long"},
+		{"distribution: k3s\nkubernetesVersion: v1.35.9-k3s1", "write the release as v1.35.9+k3s1"},
+		{"kubernetesVersion: v1.35.9\n" + k3s("channel: stable"), "both choose the version"},
+		{k3s("options: {token: x}"), "cluster.k3s.options.token: is managed by hk8s"},
+		{k3s("options: {--debug: true}"), "without its dashes"},
+		{k3s("options: {cluster-domain: x}"), "belongs in cluster.k3s.serverOptions"},
+		{k3s("packages: ['jq; reboot']"), "cluster.k3s.packages[0]"},
+		{k3s("packages: [--purge]"), "cluster.k3s.packages[0]"},
+		{k3s("cloudInit: {timezone: Berlin}"), "cluster.k3s.cloudInit.timezone"},
+		{k3s("cloudInit: {users: {root: {}}}"), "cluster.k3s.cloudInit.users.root"},
+		{k3s("sshKeys: [~/.ssh/id_ed25519.pub]"), "cluster.k3s.sshKeys[0]: is not one SSH public key"},
+		{"api: {hostname: 'https://api.example.com'}", "cluster.api.hostname"},
+		{"api: {endpoint: loadBalancer}", "set acceptOpenAccess: true"},
+		{"api: {loadBalancer: {private: true}}", "applies only with"},
+		{"timeouts: {drain: 30}", "cluster.timeouts.drain: \"30\" is not a duration"},
+		{"forceDrain: [web-1]", "write the full name"},
+		{"reverseDNS: '{host}.example.com'", "cluster.reverseDNS"},
+		{"restore: {secrets: nonsense}", "cluster.restore.secrets: they are not the recoverySecrets output"},
+		{"restore: {object: a, s3: {bucket: b}}", "cluster.restore.s3.region: is required"},
+		{worker(""), "cluster.workers.web.count: is required"},
+		{worker("count: -1"), "cluster.workers.web.count: -1 is out of range"},
+		{worker("count: 1000000000"), "choose from 0 to 100"},
+		{worker("count: 1, autoscale: {max: 2}"), "has both count and autoscale"},
+		{worker("autoscale: {min: 3, max: 2}"), "cluster.workers.web.autoscale.min"},
+		{worker("autoscale: {max: 98}"), "up to 101 servers and load balancers"},
+		{worker("autoscale: {max: 11}, placementGroup: true"), "holds at most 10"},
+		{worker("autoscale: {max: 1}, firewallIds: [1]"), "does not apply to an autoscaled pool"},
+		{worker("count: 1, maxUnavailable: 0"), "cluster.workers.web.maxUnavailable"},
+		{worker("count: 1, omit: [shop-cp-1]"), "is no node of this pool"},
+		{worker("count: 1, location: ash"), "cluster.workers.web.location: ash is outside the cluster's network zone"},
+		{worker("count: 1, private: true"), "add network.gateway"},
+		{worker("count: 1, taints: [dedicated=db]"), "cluster.workers.web.taints[0]"},
+		{worker("count: 1, labels: {example.com/a b: c}"), `cluster.workers.web.labels["example.com/a b"]`},
+		{worker("count: 1, hetznerLabels: {hk8s/role: control-plane}"), "the prefix hk8s/ is reserved"},
+		{worker("count: 1, hetznerLabels: {a: 'b,c=d'}"), "is not a label value"},
+	} {
+		assert.ErrorContains(t, planOf(t, threeControlPlanes+c[0]).validate(), c[1])
+	}
+}
+
+func TestS6ThereIsAtLeastOneControlPlane(t *testing.T) {
+	for _, text := range []string{"{}", "controlPlanes: {cp: {serverType: cpx22, count: 0}}"} {
+		assert.ErrorContains(t, planOf(t, text).validate(), "cluster.controlPlanes: has 0 nodes")
+	}
+}
+
+func TestThePodRangeHasToHoldEveryNode(t *testing.T) {
+	p := planOf(t, threeControlPlanes+"workers: {web: {serverType: cpx22, autoscale: {max: 6}}}", func(_ *Args, net *network.Args) { net.CIDR = "10.0.0.0/20" })
+	assert.ErrorContains(t, p.validate(), "network.podCidr: 10.0.8.0/21 has a /24 for 8 nodes, and there would be up to 9")
+}
+
+func TestS31Names(t *testing.T) {
+	pool := func(name, size string) error {
+		return planOf(t, fmt.Sprintf("%sworkers: {%s: {serverType: cpx22, %s}}", threeControlPlanes, name, size)).validate()
+	}
+	assert.ErrorContains(t, pool("my_pool", "count: 1"), `cluster.workers.my_pool: "my_pool" is not a valid name`)
+	assert.ErrorContains(t, pool("Web", "count: 1"), "cluster.workers.Web")
+	assert.ErrorContains(t, pool("cp", "count: 1"), "has the same name as cluster.controlPlanes.cp")
+	assert.NoError(t, pool(strings.Repeat("a", 56), "count: 9"))
+	assert.ErrorContains(t, pool(strings.Repeat("a", 56), "count: 10"), "of 64 characters")
+	assert.NoError(t, pool(strings.Repeat("a", 41), "autoscale: {max: 1}"))
+	assert.ErrorContains(t, pool(strings.Repeat("a", 42), "autoscale: {max: 1}"), "of 64 characters")
+}
+
+func TestS32UserDataFitsWithEverythingOnOrIsRefused(t *testing.T) {
+	everything := func(args *Args, _ *network.Args) {
+		args.Needs = spec.NodeNeeds{
+			Storage: &spec.StorageNeeds{}, TailscaleAuthKey: "tskey", KubeletServingCertificates: true, OSUpdates: true,
+			Registries: map[string]spec.Registry{"docker.io": {Mirrors: []string{"https://mirror.example.com"}, Username: "a", Password: "b"}},
+		}
+	}
+	large := strings.Repeat("x", 31000)
+	for distribution, extra := range map[string]string{
+		"talos": "talos: {patches: [{machine: {files: [{path: /var/a, op: create, content: " + large + "}]}}]}",
+		"k3s":   "k3s: {commands: [" + large + "]}",
+	} {
+		text := threeControlPlanes + "distribution: " + distribution + "\nworkers: {burst: {serverType: cpx22, private: true, autoscale: {max: 3}}}\n"
+		require.NoError(t, planOf(t, text, withGateway, everything).validate())
+		assert.Regexp(t, `^cluster.workers.burst: its user data is \d{5} bytes, and Hetzner allows 32768`, planOf(t, text+extra, withGateway, everything).validate())
+	}
+}

@@ -1,0 +1,260 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/hk8s/hk8s/sandbox/cloud"
+	"github.com/hk8s/hk8s/sandbox/stacktest"
+)
+
+const five = "cp-1 cp-2 cp-3 web-1 web-2"
+
+// rolled checks that a change took each node down once, in turn.
+func rolled(t *testing.T, events stacktest.Events, short string) {
+	t.Helper()
+	assert.Equal(t, each(short, "down", "up"), events.Of("down", "up"))
+	assert.Empty(t, events.Of("reset", "etcd-left", "node-deleted", "deleted", "bootstrapped"))
+}
+
+func TestChangingSettings(t *testing.T) {
+	onBoth(t, func(t *testing.T, d distribution) {
+		story := deployed(t, bare(d.name, 3, 2),
+			"cluster.workers.web.labels", "{tier: edge, gone: soon}", "cluster.workers.web.taints", "[dedicated=web:PreferNoSchedule]")
+
+		story.then("S37 labels, taints and annotations land, and other people's stay", func(t *testing.T, s *stacktest.Stack) {
+			s.Kubectl("label", "node", "c-web-1", "theirs=yes")
+			s.Kubectl("taint", "node", "c-web-1", "theirs:PreferNoSchedule")
+			s.Set("cluster.workers.web.labels", "{tier: core, node-role.kubernetes.io/web: ''}", "cluster.workers.web.taints", "",
+				"cluster.controlPlanes.cp.annotations", "{note: größer}", "cluster.workers.web.hetznerLabels", "{team: shop}")
+			assert.Empty(t, s.Up().Events.Disturbances())
+			found := s.Healthy(nodes(five)...)
+			assert.Subset(t, found["c-web-1"].Labels, map[string]string{"tier": "core", "node-role.kubernetes.io/web": "", "theirs": "yes"})
+			assert.NotContains(t, found["c-web-1"].Labels, "gone")
+			assert.Equal(t, []string{"theirs:PreferNoSchedule"}, taintsOf(found["c-web-1"]))
+			assert.Equal(t, "größer", found["c-cp-3"].Annotations["note"])
+			assert.Equal(t, "shop", s.Server("c-web-2").Labels["team"])
+		})
+
+		story.then("S37 a setting that needs no restart causes none", func(t *testing.T, s *stacktest.Stack) {
+			if d.talos() {
+				s.Set("cluster.talos.patches", "[{machine: {sysctls: {vm.max_map_count: '262144'}}}]")
+			} else {
+				s.Set("cluster.k3s.commands", `["echo \"it's $((6 * 7))\" >/etc/answer"]`, "cluster.k3s.cloudInit.timezone", "Europe/Berlin")
+			}
+			assert.Empty(t, s.Up().Events.Disturbances())
+			if node := s.Node("c-web-2"); d.talos() {
+				assert.Contains(t, node.Config, "vm.max_map_count")
+			} else {
+				answer, err := os.ReadFile(filepath.Join(node.Root, "etc/answer"))
+				require.NoError(t, err)
+				assert.Equal(t, "it's 42\n", string(answer))
+			}
+		})
+
+		restarting := func(s *stacktest.Stack, value string) (undo func()) {
+			if d.talos() {
+				return s.Set("cluster.talos.patches", "[{machine: {udev: {rules: ['# "+value+"']}}}]")
+			}
+			return s.Set("cluster.k3s.options", "{kubelet-arg: [max-pods="+value+"]}")
+		}
+		story.then("S37 an interrupted restart is finished without repeating one", func(t *testing.T, s *stacktest.Stack) {
+			restarting(s, "150")
+			start := len(s.Journal())
+			require.Error(t, s.Begin("up").Until("c-cp-2 down").Interrupt().Err)
+			s.Plans("Finish: an earlier run did not complete")
+			s.Up()
+			rolled(t, s.Journal()[start:], five)
+			assert.Contains(t, s.Node("c-web-2").Config, "150")
+			s.Healthy(nodes(five)...)
+		})
+
+		story.then("an interrupted edit that is taken back is undone where it landed", func(t *testing.T, s *stacktest.Stack) {
+			undo := restarting(s, "151")
+			require.Error(t, s.Begin("up").Until("c-cp-1 down").Interrupt().Err)
+			undo()
+			assert.Equal(t, 1, s.Up().Events.MostDown("c-"))
+			for _, name := range nodes(five) {
+				assert.NotContains(t, s.Node(name).Config, "151", name)
+			}
+			s.Healthy(nodes(five)...)
+			s.Quiet()
+		})
+
+		story.then("no control plane is taken down while another is dead", func(t *testing.T, s *stacktest.Stack) {
+			require.NoError(t, s.Nodes.Kill("c-cp-3"))
+			undo := s.Set("cluster.timeouts", "{node: 3s}")
+			restarting(s, "152")
+			assert.Empty(t, s.UpFails("c-cp-3").Events.Disturbances())
+			undo()
+			revive(t, s, "c-cp-3")
+		})
+
+		story.then("S7 a new server type rescales one node at a time", func(t *testing.T, s *stacktest.Stack) {
+			before := privateIPs(s, five)
+			s.Set("cluster.controlPlanes.cp.serverType", "cpx32", "cluster.workers.web.serverType", "cpx32")
+			s.Plans("Rescale from cpx22 to cpx32: c-cp-1, c-cp-2, c-cp-3, one at a time")
+			result := s.Up()
+			rolled(t, result.Events, five)
+			inOrder(t, result.Events, each(five, "cordoned", "down", "up", "uncordoned")...)
+			assert.Empty(t, result.Matching(" Server "), "the provider would cut the power")
+			assert.Equal(t, before, privateIPs(s, five))
+			assert.Equal(t, "cpx32", s.Server("c-cp-2").ServerType.Name)
+			assert.EqualValues(t, 80, s.Server("c-cp-2").PrimaryDiskSize)
+			s.Healthy(nodes(five)...)
+			s.Must("refresh")
+			s.Quiet()
+		})
+
+		story.then("S8 S23 a new token and new certificates disturb nothing", func(t *testing.T, s *stacktest.Stack) {
+			// Giving the stored credentials an earlier half-year's name is what the calendar does.
+			old := s.Output("kubeconfig")
+			_, resources := s.State()
+			for _, r := range resources {
+				if strings.Contains(r.URN.Name(), "-credentials-") {
+					s.Exec("pulumi", "state", "rename", "--yes", string(r.URN), "main-credentials-2000h1")
+				}
+			}
+			s.Environment = []string{"HCLOUD_TOKEN=" + cloud.SecondToken}
+			result := s.Up()
+			assert.Empty(t, result.Events.Disturbances())
+			assert.Empty(t, result.Matching("replace"))
+			assert.NotEqual(t, old, s.Output("kubeconfig"))
+			assert.Equal(t, cloud.SecondToken, s.Kubectl("get", "secret", "-n", "kube-system", "hcloud", "-o", "go-template={{.data.token | base64decode}}"))
+		})
+	})
+}
+
+func TestUpgrading(t *testing.T) {
+	onBoth(t, func(t *testing.T, d distribution) {
+		story := deployed(t, bare(d.name, 3, 2))
+
+		story.then("S10 a failed health gate stops the rollout, and the edit can be taken back", func(t *testing.T, s *stacktest.Stack) {
+			undo := s.Set("cluster.kubernetesVersion", d.broken, "cluster.timeouts", impatient)
+			for _, event := range s.UpFails("c-cp-1 to be healthy").Events {
+				assert.Equal(t, "c-cp-1", event.Node)
+			}
+			undo()
+			s.Up()
+			assert.Equal(t, d.first, s.Healthy(nodes(five)...)["c-cp-1"].Status.NodeInfo.KubeletVersion)
+		})
+
+		story.then("S10 S12 Kubernetes goes to the control planes, then the workers, old and new", func(t *testing.T, s *stacktest.Stack) {
+			s.Set("cluster.kubernetesVersion", d.next, "cluster.workers.web.count", "3")
+			s.Plans("Upgrade Kubernetes from " + d.first + " to " + d.next)
+			result := s.Up()
+			assert.Equal(t, each(five, "upgraded"), result.Events.Of("upgraded"))
+			inOrder(t, result.Events, "c-cp-3 upgraded", "c-web-3 configured")
+			assert.LessOrEqual(t, result.Events.MostDown("c-"), 1)
+			for name, node := range s.Healthy(nodes(five + " web-3")...) {
+				assert.Equal(t, d.next, node.Status.NodeInfo.KubeletVersion, name)
+			}
+		})
+
+		story.then("S12 a lowered or skipped minor is refused", func(_ *testing.T, s *stacktest.Stack) {
+			undo := s.Set("cluster.kubernetesVersion", d.first)
+			s.Refused("cluster.kubernetesVersion", "cannot be lowered")
+			if d.talos() {
+				s.Set("cluster.kubernetesVersion", d.next, "cluster.talos.version", "v1.15.0")
+				s.Refused("cluster.talos.version", "skips a minor", "upgrade to v1.14 first")
+				s.Set("cluster.kubernetesVersion", "v1.37.1", "cluster.talos.version", "v1.14.0")
+				s.Refused("cannot run Kubernetes v1.37.1")
+			} else {
+				s.Set("cluster.kubernetesVersion", "v1.38.0+k3s1")
+				s.Refused("skips a minor", "upgrade to v1.37 first")
+			}
+			undo()
+		})
+		if !d.talos() {
+			return
+		}
+
+		story.then("S8 S9 a Talos upgrade changes only the installer image", func(t *testing.T, s *stacktest.Stack) {
+			before, secrets := strings.Split(s.Node("c-cp-2").Config, "\n"), s.Output("recoverySecrets")
+			s.Set("cluster.talos.version", "v1.14.0", "cluster.workers.web.maxUnavailable", "2")
+			result := s.Up()
+			assert.Contains(t, result.Output, "newer than this hk8s knows")
+			inOrder(t, result.Events, append(each("cp-1 cp-2 cp-3", "cordoned", "down", "up", "uncordoned"), "c-web-1 down")...)
+			assert.ElementsMatch(t, each(five+" web-3", "down"), result.Events.Of("down"))
+			assert.LessOrEqual(t, result.Events.MostDown("web"), 2)
+			assert.Empty(t, result.Events.Of("reset", "etcd-left", "node-deleted"))
+
+			node := s.Node("c-cp-2")
+			assert.Equal(t, [2]string{"v1.14.0", "hcloud"}, [2]string{node.TalosVersion, node.Platform})
+			changed := slices.DeleteFunc(strings.Split(node.Config, "\n"), func(line string) bool { return slices.Contains(before, line) })
+			require.Len(t, changed, 1)
+			assert.Contains(t, changed[0], "hcloud-installer/"+node.Schematic+":v1.14.0")
+			assert.Equal(t, secrets, s.Output("recoverySecrets"))
+			s.Healthy(nodes(five + " web-3")...)
+		})
+	})
+}
+
+func TestEditsThatAreRefusedAtPreview(t *testing.T) {
+	onBoth(t, func(t *testing.T, d distribution) {
+		story := deployed(t, bare(d.name, 1, 1))
+		other := map[string]string{"talos": "k3s", "k3s": "talos"}[d.name]
+		for _, c := range []struct {
+			name            string
+			edits, messages []string
+		}{
+			{"S7 a pool's location, addresses and placement",
+				[]string{"cluster.workers.web", "{serverType: cpx22, count: 1, location: nbg1, publicIPv6: false, placementGroup: false}"},
+				[]string{"cluster.workers.web.location", "cluster.workers.web.private", "cluster.workers.web.placementGroup", "add a new pool"}},
+			{"S7 another architecture, and a smaller disk",
+				[]string{"cluster.workers.web.serverType", "cax21", "cluster.controlPlanes.cp.serverType", "cx23"},
+				[]string{"cannot change its architecture", "a disk cannot shrink", "add a new pool"}},
+			{"S22 a range, and the name",
+				[]string{"network.podCidr", "10.0.192.0/18", "cluster.name", "d"}, []string{"cluster.name: cannot change from c to d"}},
+			{"S22 a range", []string{"network.podCidr", "10.0.192.0/18"}, []string{"network.podCidr: cannot change", "new stack"}},
+			{"the distribution", []string{"cluster.distribution", other}, []string{"cluster.distribution: cannot change"}},
+		} {
+			story.then(c.name, func(_ *testing.T, s *stacktest.Stack) {
+				defer s.Set(c.edits...)()
+				s.Refused(c.messages...)
+			})
+		}
+
+		story.then("an up without a preview is refused as well, and leaves no trace", func(t *testing.T, s *stacktest.Stack) {
+			undo := s.Set("cluster.name", "d")
+			assert.Empty(t, s.UpFails("cluster.name").Events)
+			undo()
+			s.Quiet()
+		})
+
+		story.then("deleteProtection", func(t *testing.T, s *stacktest.Stack) {
+			s.Set("cluster.deleteProtection", "true", "ingress.loadBalancers.main", "{type: lb11}", "cluster.workers.web.count", "2")
+			s.Up()
+			cloud := s.Cloud.Inventory()
+			assert.True(t, s.Server("c-cp-1").Protection.Delete && cloud.Networks[0].Protection.Delete && cloud.LoadBalancers[0].Protection.Delete)
+			assert.Empty(t, s.Fails([]string{"destroy", "--run-program"}, "protect").Events)
+			assert.Equal(t, cloud.LoadBalancers, s.Cloud.Inventory().LoadBalancers)
+
+			undo := s.Set("cluster.controlPlanes.cp.omit", "[1]", "cluster.deleteProtection", "false")
+			assert.Empty(t, s.UpFails("c-cp-1 would be removed, and is protected").Events)
+			undo()
+
+			s.Set("cluster.workers.web.count", "1")
+			inOrder(t, s.Up().Events, "c-web-2 cordoned", "c-web-2 deleted")
+			s.Set("cluster.deleteProtection", "false")
+			s.Up()
+		})
+
+		story.then("S25 an outage drops nothing from state, and a dead cluster is destroyed", func(t *testing.T, s *stacktest.Stack) {
+			_, before := s.State()
+			require.NoError(t, s.Nodes.Kill("c-cp-1"))
+			s.Begin("up").Wait()
+			_, after := s.State()
+			assert.Len(t, after, len(before))
+
+			s.Set("cluster.workers", "") // An edit that never landed must not make the destroy wait for a drain.
+			s.Destroy()
+		})
+	})
+}
