@@ -3,11 +3,12 @@ PULUMI_VERSION := $(shell awk '$$1 == "github.com/pulumi/pulumi/pkg/v3" { print 
 # PROGRAM:PACKAGE, for what comes from conda-forge when PATH does not have it.
 CLUSTER_TOOLS := kube-apiserver:kubernetes-server=1.34.3 etcd:etcd=3.4.16 kubectl:kubernetes-client=1.34.3 \
 	talosctl:talosctl=1.12.6 helm:kubernetes-helm=4.2.0
-LINTERS := golangci-lint:golangci-lint=2.12.2 actionlint:actionlint=1.7.12
+CHECKERS := actionlint:actionlint=1.7.12 shellcheck:shellcheck=0.11.0
+LINTERS := golangci-lint:golangci-lint=2.12.2
 
 export PATH := $(PATH):$(CURDIR)/bin/conda/bin
 
-.PHONY: tools demo test lint bin/sandbox
+.PHONY: tools demo test lint bench live bin/sandbox
 .DELETE_ON_ERROR:
 
 ## tools: put everything that the sandbox needs into bin/
@@ -34,13 +35,23 @@ demo: tools
 
 ## test: run all tests
 test: tools
-	go test -timeout 60m ./...
+	@tools/conda.sh $(CHECKERS)
+	go test -timeout 60m -parallel 3 ./...
 
-## lint: check formatting, and run go vet, golangci-lint and actionlint
+## bench: measure what docs/performance.md reports; needs an idle machine
+bench: tools
+	go test -timeout 60m -p 1 -run '^$$' -bench . -benchtime 1x ./cluster ./e2e
+
+## live: build, change and destroy a cluster on real Hetzner, which costs money; asks first
+live:
+	@tools/conda.sh kubectl:kubernetes-client=1.34.3
+	@tools/live.sh $(DISTRIBUTION)
+
+## lint: check formatting, and run go vet and golangci-lint
 lint:
 	@tools/conda.sh $(LINTERS)
 	@unformatted=$$(gofmt -l $$(git ls-files --cached --others --exclude-standard '*.go')); \
 		test -z "$$unformatted" || { echo "Run gofmt -w on:" $$unformatted; exit 1; }
 	go vet ./...
 	golangci-lint run
-	$(if $(wildcard .github/workflows/*),actionlint)
+

@@ -69,7 +69,8 @@ func withCredentials(kept step.Kept, gate pulumi.Output, addresses pulumi.String
 // declareAccess declares the credentials and the provider. They wait for the API to answer at its
 // address, so a kubeconfig only ever moves to an address that works.
 func (b *builder) declareAccess() error {
-	kept, err := step.Keep(b.ctx, b.name+"-credentials-"+halfYear(time.Now()), b.secrets.Value.ApplyT(b.mint), b.child()...)
+	// Renewal deletes the last half-year's, so they must not inherit a caller's protection.
+	kept, err := step.Keep(b.ctx, b.name+"-credentials-"+halfYear(time.Now()), b.secrets.Value.ApplyT(b.mint), b.child(pulumi.Protect(false))...)
 	if err != nil {
 		return err
 	}

@@ -104,7 +104,7 @@ func (b *builder) declareWorkers() error {
 				work.Late["placementGroup"] = b.groups[one.placementGroup(1)].ID()
 			}
 		}
-		converged, err := step.New(b.ctx, component, b.name+"-pool-"+one.name, work, after(b.steps[0]))
+		converged, err := step.New(b.ctx, component, b.name+"-"+one.name+"-pool", work, after(b.steps[0]))
 		if err != nil {
 			return err
 		}

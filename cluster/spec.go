@@ -67,6 +67,9 @@ type TalosNode struct {
 	// Patches are strategic merge patches of the machine config, each a map or YAML text of up to
 	// 64 KiB. A pool's come after the cluster's. Default: none.
 	Patches []any `json:"patches,omitempty"`
+	// Sensitive keeps Talos's messages about a patch, which quote it, out of errors. It is set when
+	// the stack file's key holds a secret.
+	Sensitive bool `json:"-" config:"sensitive"`
 }
 
 // K3s are the settings of a k3s cluster.

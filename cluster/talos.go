@@ -52,7 +52,7 @@ func (n TalosNode) patches(f *config.Faults, path string) []talos.Patch {
 	}
 	var patches []talos.Patch
 	for i, given := range n.Patches {
-		patch := talos.Patch{Path: config.Index(path+".patches", i)}
+		patch := talos.Patch{Path: config.Index(path+".patches", i), Sensitive: n.Sensitive}
 		if text, isText := given.(string); isText {
 			patch.Text = text
 		} else if text, err := yaml.Marshal(given); err == nil {

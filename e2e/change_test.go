@@ -68,7 +68,11 @@ func TestChangingSettings(t *testing.T) {
 			restarting(s, "150")
 			start := len(s.Journal())
 			require.Error(t, s.Begin("up").Until("c-cp-2 down").Interrupt().Err)
-			s.Plans("Finish: an earlier run did not complete")
+			eventually(t, "c-cp-2 to be back", func() bool {
+				events := stacktest.Events(s.Journal()[start:])
+				return len(events.Of("up")) == len(events.Of("down"))
+			})
+			assert.Contains(t, s.Must("preview").Output, "Finish: an earlier run did not complete")
 			s.Up()
 			rolled(t, s.Journal()[start:], five)
 			assert.Contains(t, s.Node("c-web-2").Config, "150")

@@ -39,7 +39,19 @@ type Config struct {
 }
 
 // Patch is a strategic merge patch of the user's, with its key path for messages.
-type Patch struct{ Path, Text string }
+type Patch struct {
+	Path, Text string
+	// Sensitive is set when it may hold a secret.
+	Sensitive bool `json:"-"`
+}
+
+// discreetly drops Talos's message about the patches, which quotes them, when one may hold a secret.
+func (c Config) discreetly(err error) error {
+	if slices.ContainsFunc(c.Patches, func(p Patch) bool { return p.Sensitive }) {
+		return errors.New("the reason is withheld, as it could quote a secret; see it with `talosctl machineconfig patch` and `talosctl validate`")
+	}
+	return err
+}
 
 // Render writes a validated machine config. A machine without a name gives the template of an
 // autoscaled pool.
@@ -54,7 +66,7 @@ func (c Config) Render(secrets Secrets, m rollout.Machine, kubernetes version.Ve
 	owned := ownedSettings(config)
 	for _, patch := range c.Patches {
 		if config, err = applyPatch(config, []byte(patch.Text)); err != nil {
-			return nil, fmt.Errorf("%s: %w", patch.Path, err)
+			return nil, fmt.Errorf("%s: Talos refuses it: %w", patch.Path, c.discreetly(err))
 		}
 		patched := ownedSettings(config)
 		for _, key := range slices.Sorted(maps.Keys(owned)) {
@@ -64,7 +76,7 @@ func (c Config) Render(secrets Secrets, m rollout.Machine, kubernetes version.Ve
 		}
 	}
 	if _, err := config.Validate(cloudMode{}); err != nil {
-		return nil, fmt.Errorf("%s: Talos refuses the patched config: %w", c.Patches[len(c.Patches)-1].Path, err)
+		return nil, fmt.Errorf("%s: Talos refuses the patched config: %w", c.Patches[len(c.Patches)-1].Path, c.discreetly(err))
 	}
 	if c.ControlPlane {
 		if config, err = config.PatchV1Alpha1(stampStaticPods); err != nil {

@@ -36,7 +36,7 @@ func TestMachineConfigs(t *testing.T) {
 			config.Image.Schematic = NewSchematic(nil, c.Settings.Needs)
 			if name == "control-plane-everything" {
 				config.VIP, config.Token = netip.MustParseAddr("203.0.113.50"), "vip-token"
-				config.Patches = []Patch{{"patch", "machine:\r\n  sysctls: {vm.swappiness: '1'} # größer\r\n"}}
+				config.Patches = []Patch{{Path: "patch", Text: "machine:\r\n  sysctls: {vm.swappiness: '1'} # größer\r\n"}}
 			}
 			text, err := config.Render(secrets, c.Machine, "v1.35.4")
 			require.NoError(t, err)
@@ -82,10 +82,22 @@ func TestBadPatchesAreRefusedWithTheirPath(t *testing.T) {
 		"machine: {$patch: delete}":                                        "",
 	} {
 		config, secrets := example(t)
-		config.Patches = []Patch{{"cluster.talos.patches[0]", patch}}
+		config.Patches = []Patch{{Path: "cluster.talos.patches[0]", Text: patch}}
 		_, err := config.Render(secrets, rollout.Machine{Name: "a"}, "v1.35.4")
 		require.ErrorContains(t, err, "cluster.talos.patches[0]: ", patch)
 		assert.ErrorContains(t, err, message, patch)
+	}
+}
+
+func TestAFaultInASecretPatchDoesNotQuoteIt(t *testing.T) {
+	for _, patch := range []string{"machine: {tokn: marker}", "machine: {nodeLabels: {'marker marker': x}}"} {
+		config, secrets := example(t)
+		for _, sensitive := range []bool{false, true} {
+			config.Patches = []Patch{{Path: "patch", Text: patch, Sensitive: sensitive}}
+			_, err := config.Render(secrets, rollout.Machine{Name: "a"}, "v1.35.4")
+			require.Error(t, err)
+			assert.Equal(t, !sensitive, strings.Contains(err.Error(), "marker"), err)
+		}
 	}
 }
 

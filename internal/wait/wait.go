@@ -20,7 +20,7 @@ func (e finalError) Unwrap() error { return e.error }
 // For calls attempt until it succeeds, returns a Final error, or the timeout passes. what completes
 // the sentence "waiting for ...", and the error also gives the last attempt's reason.
 func For(ctx context.Context, timeout time.Duration, what string, attempt func(context.Context) error) error {
-	return poll(ctx, timeout, what, 100*time.Millisecond, 5*time.Second, attempt)
+	return poll(ctx, timeout, what, 100*time.Millisecond, 2*time.Second, attempt)
 }
 
 // Sparingly is For with longer pauses, for attempts that count against Hetzner's rate limit.

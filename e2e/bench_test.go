@@ -1,0 +1,155 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/common/apitype"
+	"github.com/stretchr/testify/require"
+
+	"github.com/hk8s/hk8s/sandbox"
+	"github.com/hk8s/hk8s/sandbox/stacktest"
+)
+
+// peakMemory samples, while work runs, the total resident memory of the processes whose command lines hold part.
+func peakMemory(part string, work func()) (megabytes float64) {
+	done, peak := make(chan struct{}), make(chan int)
+	go func() {
+		most := 0
+		for tick := time.Tick(100 * time.Millisecond); ; {
+			select {
+			case <-done:
+				peak <- most
+				return
+			case <-tick:
+			}
+			folders, _ := filepath.Glob("/proc/[0-9]*")
+			pages := 0
+			for _, folder := range folders {
+				if line, _ := os.ReadFile(folder + "/cmdline"); strings.Contains(strings.Split(string(line), "\x00")[0], part) {
+					sizes, _ := os.ReadFile(folder + "/statm")
+					resident, _ := strconv.Atoi(append(strings.Fields(string(sizes)), "", "")[1])
+					pages += resident
+				}
+			}
+			most = max(most, pages)
+		}
+	}()
+	work()
+	close(done)
+	return float64(<-peak*os.Getpagesize()) / (1 << 20)
+}
+
+func seconds(work func()) float64 {
+	start := time.Now()
+	work()
+	return time.Since(start).Seconds()
+}
+
+func medianPreview(s *stacktest.Stack) float64 {
+	var times []float64
+	for range 5 {
+		times = append(times, seconds(func() { s.Preview("--expect-no-changes") }))
+	}
+	slices.Sort(times)
+	return times[len(times)/2]
+}
+
+func slowed(l sandbox.Latency, factor time.Duration) sandbox.Latency {
+	for _, d := range []*time.Duration{&l.Cloud.ServerCreate, &l.Cloud.BalancerCreate, &l.Nodes.Boot, &l.Nodes.Join, &l.Nodes.Bootstrap, &l.Nodes.Reboot} {
+		*d *= factor
+	}
+	return l
+}
+
+// BenchmarkReady times the first up of a cluster with three control planes, Cilium and the CCM.
+func BenchmarkReady(b *testing.B) {
+	for _, c := range []struct {
+		distribution string
+		workers      int
+		slower       time.Duration
+	}{{"talos", 3, 1}, {"k3s", 3, 1}, {"talos", 90, 1}, {"k3s", 90, 1}, {"talos", 3, 5}, {"k3s", 3, 5}, {"talos", 90, 5}} {
+		b.Run(fmt.Sprintf("%s/3+%d/profile-x%d", c.distribution, c.workers, c.slower), func(b *testing.B) {
+			latency := slowed(sandbox.AssumedLatency(), c.slower)
+			box := stacktest.Start(b, sandbox.Options{Latency: latency})
+			stacktest.AddTalosImages(box)
+			s := stacktest.In(b, box, ".", "dev", bare(c.distribution, 3, c.workers))
+			took := seconds(func() { s.Up("--parallel", "100") })
+
+			// A server is created and boots, one bootstraps, two more join in turn, and then the workers at once.
+			path := latency.Cloud.ServerCreate + latency.Nodes.Boot + latency.Nodes.Bootstrap + 3*latency.Nodes.Join
+			b.ReportMetric(took, "s")
+			b.ReportMetric(took/path.Seconds(), "x-critical-path")
+			b.ReportMetric(float64(s.Cloud.RequestCounts()["hk8s"]), "own-requests")
+			b.ReportMetric(float64(len(s.Cloud.Requests())), "all-requests")
+			events := stacktest.Events(s.Journal())
+			for _, kind := range []string{"bootstrapped", "joined"} {
+				last := 0
+				for i, event := range events {
+					if event.Event == kind {
+						last = i
+					}
+				}
+				b.ReportMetric(took-time.Since(events[last].Time).Seconds(), "s-until-"+kind)
+			}
+		})
+	}
+}
+
+// BenchmarkPreview times a preview with no changes, of a cluster with the default add-ons and Traefik.
+func BenchmarkPreview(b *testing.B) {
+	for _, workers := range []int{3, 45, 90} {
+		b.Run(fmt.Sprintf("3+%d", workers), func(b *testing.B) {
+			s := stacktest.New(b, bare("talos", 3, workers))
+			s.Set("addons", "", "ingress", "{provider: traefik, loadBalancers: {main: {type: lb31}}}")
+			s.Up("--parallel", "100")
+			own := medianPreview(s)
+			b.ReportMetric(own, "s")
+			b.ReportMetric(peakMemory("bin/programs/hk8s", func() { s.Preview() }), "program-MB")
+			if workers > 3 {
+				return
+			}
+
+			var state struct{ Deployment apitype.DeploymentV3 }
+			require.NoError(b, json.Unmarshal([]byte(s.Exec("pulumi", "stack", "export", "--show-secrets")), &state))
+			releases := map[string]map[string]any{}
+			for _, r := range state.Deployment.Resources {
+				if r.Type.Name() == "Release" {
+					delete(r.Inputs, "resourceNames")
+					delete(r.Inputs, "checksum")
+					releases[r.URN.Name()] = r.Inputs
+				}
+			}
+			encoded, err := json.Marshal(releases)
+			require.NoError(b, err)
+			s.Kubectl("delete", "secrets", "-A", "-l", "owner=helm") // So that the yardstick can install them as its own.
+			yardstick := stacktest.In(b, s.Sandbox, "./e2e/testdata/releases", "dev", "")
+			yardstick.Environment = []string{"RELEASES=" + string(encoded), "CLUSTER=" + s.Output("kubeconfig").(string)}
+			yardstick.Up()
+			b.ReportMetric(own/medianPreview(yardstick), "x-only-releases")
+		})
+	}
+}
+
+// BenchmarkColdBuild builds with an empty build cache, and the modules already downloaded.
+func BenchmarkColdBuild(b *testing.B) {
+	build := func(pkg string) (took, megabytes float64) {
+		command := exec.Command("go", "-C", stacktest.Root(), "build", "-o", os.DevNull, pkg)
+		command.Env = append(os.Environ(), "GOCACHE="+b.TempDir())
+		megabytes = peakMemory("/pkg/tool/", func() { took = seconds(func() { require.NoError(b, command.Run()) }) })
+		return took, megabytes
+	}
+	yardstick, _ := build("./e2e/testdata/imports")
+	took, megabytes := build(".")
+	b.ReportMetric(took, "s")
+	b.ReportMetric(took/yardstick, "x-only-imports")
+	b.ReportMetric(megabytes, "peak-MB")
+}
