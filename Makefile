@@ -26,6 +26,7 @@ bin/pulumi-resource-kubernetes: tools/kubernetes/go.mod tools/kubernetes/main.go
 		go -C tools/kubernetes build -o ../../$@ -ldflags "-s -w" .
 
 bin/sandbox:
+	@tools/progress.sh "Downloading the Go modules" go mod download
 	@tools/progress.sh "Building the sandbox" go build -o $@ -ldflags "-s -w" ./sandbox/cmd/sandbox
 
 ## demo: build the cluster of Pulumi.dev.yaml in the sandbox, show it, and destroy it
@@ -36,11 +37,11 @@ demo: tools
 ## test: run all tests
 test: tools
 	@tools/conda.sh $(CHECKERS)
-	go test -timeout 60m -parallel 3 ./...
+	bin/sandbox --ports-only -- go test -timeout 60m -parallel 3 ./...
 
 ## bench: measure what docs/performance.md reports; needs an idle machine
 bench: tools
-	go test -timeout 60m -p 1 -run '^$$' -bench . -benchtime 1x ./cluster ./e2e
+	bin/sandbox --ports-only -- go test -timeout 60m -p 1 -run '^$$' -bench . -benchtime 1x ./cluster ./e2e
 
 ## live: build, change and destroy a cluster on real Hetzner, which costs money; asks first
 live:

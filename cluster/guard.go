@@ -84,7 +84,7 @@ func (b *builder) declareGuard() (err error) {
 		Want: p.accepted(),
 		Check: func(ctx context.Context, change step.Change[accepted]) error {
 			if change.Old != nil {
-				if err := change.New.checkLifelong(*change.Old); err != nil {
+				if err := checkLifelong(*change.Old, change.New); err != nil {
 					return err
 				}
 			}
@@ -114,7 +114,7 @@ func (b *builder) declareGuard() (err error) {
 }
 
 // checkLifelong refuses to change what a cluster keeps for life.
-func (now accepted) checkLifelong(old accepted) error {
+func checkLifelong(old, now accepted) error {
 	var f config.Faults
 	refuse := func(path string, from, to any) {
 		f.Add(path, "cannot change from %v to %v; take the edit back, or build a new cluster in a new stack and move the workloads to it", from, to)

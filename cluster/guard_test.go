@@ -49,7 +49,7 @@ func TestWhatAClusterKeepsForLife(t *testing.T) {
 		{"kubeProxy: true", "{}", "cluster.kubeProxy"},
 		{"distribution: k3s", "{distribution: k3s, k3s: {serverOptions: {cluster-domain: x}}}", "cluster.k3s.serverOptions"},
 	} {
-		assert.ErrorContains(t, planOf(t, c[1]).accepted().checkLifelong(planOf(t, c[0]).accepted()), c[2])
+		assert.ErrorContains(t, checkLifelong(planOf(t, c[0]).accepted(), planOf(t, c[1]).accepted()), c[2])
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -71,6 +72,21 @@ func TestFaultsEndInSuccessOrAClearErrorAndTheNextUpConverges(t *testing.T) {
 			assert.Len(t, stacktest.Events(s.Journal()).Of("bootstrapped"), 1)
 		})
 
+		story.then("SIGKILL while a server is created", func(t *testing.T, s *stacktest.Stack) {
+			undo := s.Set("cluster.workers.web.count", "2")
+			s.Begin("up").Until("c-web-2 created").Kill()
+			s.Exec("pulumi", "cancel", "--yes")
+			s.Must("refresh", "--clear-pending-creates")
+			if state, _ := s.State(); !strings.Contains(state, fmt.Sprint(s.Server("c-web-2").ID)) {
+				s.UpFails("uniqueness_error")
+				deleteByHand(t, s, "c-web-2")
+			}
+			s.Up()
+			s.Healthy(nodes("cp-1 cp-2 cp-3 web-1 web-2")...)
+			undo()
+			s.Up()
+		})
+
 		story.then("connections drop all through a join, an upgrade and a removal", func(t *testing.T, s *stacktest.Stack) {
 			s.Set("cluster.kubernetesVersion", d.next, "cluster.workers.web.omit", "[1]")
 			stop := make(chan struct{})
@@ -107,7 +123,7 @@ func TestFaultsEndInSuccessOrAClearErrorAndTheNextUpConverges(t *testing.T) {
 			s.Healthy(nodes("cp-1 cp-2 cp-3 web-2")...)
 		})
 
-		story.then("the provider's requests fail", func(t *testing.T, s *stacktest.Stack) {
+		story.then("the provider's requests fail", func(_ *testing.T, s *stacktest.Stack) {
 			s.Set("cluster.workers.web.count", "3")
 			s.Cloud.Fail(cloud.Fault{Method: "POST", Path: "/servers", Count: 1, Failure: cloud.ServerError})
 			s.Cloud.Fail(cloud.Fault{Method: "POST", Path: "/servers/*/actions/attach_to_network", Count: 1, Failure: cloud.ServerError})

@@ -30,7 +30,7 @@ func TestOptionsAndLateInputs(t *testing.T) {
 	for _, step := range preview.Steps {
 		if r := step.NewState; strings.Contains(string(r.URN), "::hk8s:") {
 			previewed[string(r.URN)] = true
-			assert.True(t, r.Protect, "%s is not protected", r.URN)
+			assert.Equal(t, !strings.Contains(r.URN.Name(), "-credentials-"), r.Protect, "the protection of %s", r.URN)
 		}
 	}
 

@@ -60,8 +60,8 @@ func (a Args) Validate() error {
 	if r := a.ranges(&f); r.Network.IsValid() && !a.Tunnel && !within(r.Pods, r.Network) {
 		f.Add("network.podCidr", "%s is outside network.cidr, %s, so the network cannot route it; move it inside, or set cilium.routing to tunnel", r.Pods, r.Network)
 	}
-	if a.Spec.ID < 0 {
-		f.Add("network.id", "%d is not an id", a.Spec.ID)
+	if a.ID < 0 {
+		f.Add("network.id", "%d is not an id", a.ID)
 	}
 	a.checkFirewall(&f)
 	if g := a.Gateway; g != nil {
@@ -88,8 +88,8 @@ func New(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOpt
 	if args.Token == nil {
 		return nil, errors.New("network.Args.Token: is required")
 	}
-	if args.ExistingID == nil && args.Spec.ID != 0 {
-		args.ExistingID = pulumi.Int(args.Spec.ID)
+	if args.ExistingID == nil && args.ID != 0 {
+		args.ExistingID = pulumi.Int(args.ID)
 	}
 	n := &Network{Args: args}
 	if err := ctx.RegisterComponentResource("hk8s:network:Network", name, n, opts...); err != nil {

@@ -62,6 +62,7 @@ func run(args []string) error {
 	flags.BoolVar(&options.RealPlugins, "real-plugins", false, "use your installed Pulumi plugins in place of the sandbox's")
 	flags.StringVar(&options.Dir, "keep", "", "keep the state and the nodes' logs in this new `folder`")
 	slow := flags.Bool("latency", false, "make servers and balancers take a few seconds")
+	portsOnly := flags.Bool("ports-only", false, "start no cloud, and only see that the command can start sandboxes of its own")
 	flags.Usage = func() { usage(flags) }
 	if err := flags.Parse(args); err != nil {
 		return err
@@ -85,6 +86,14 @@ func run(args []string) error {
 
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
+	switch again, err := claimPorts(self, args); {
+	case err != nil:
+		return err
+	case again != nil:
+		return supervise(again, signals)
+	case *portsOnly:
+		return supervise(exec.Command(command[0], command[1:]...), signals)
+	}
 	s, err := Start(options)
 	if err != nil {
 		return err
@@ -110,7 +119,8 @@ func usage(flags *flag.FlagSet) {
 func supervise(cmd *exec.Cmd, signals <-chan os.Signal) error {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	sharesTerminal := inForeground()
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: !sharesTerminal}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
+	cmd.SysProcAttr.Setpgid = !sharesTerminal
 	if err := cmd.Start(); err != nil {
 		return err
 	}

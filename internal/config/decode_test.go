@@ -74,7 +74,7 @@ func TestDecodeFaults(t *testing.T) {
 		`[]`:                            `top: must be a map, not a list; its keys are version, repository, values, distribution,`,
 		`{"locaton":"fsn1"}`:            `top.locaton: unknown key; did you mean "location"?`,
 		`{"Location":"fsn1"}`:           `top.Location: unknown key; did you mean "location"?`,
-		`{"verison":null}`:              `top.verison: unknown key; did you mean "version"?`,
+		`{"versiom":null}`:              `top.versiom: unknown key; did you mean "version"?`,
 		`{"Sensitive":true}`:            `top.Sensitive: unknown key; the keys here are`,
 		`{"pools":{"a.b":{"cuont":1}}}`: `top.pools["a.b"].cuont: unknown key; did you mean "count"? the keys here are count, labels`,
 		`{"spares":[{},{"lables":{}}]}`: `top.spares[1].lables: unknown key; did you mean "labels"?`,

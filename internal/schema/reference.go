@@ -38,7 +38,7 @@ func (p *page) table(path string, t reflect.Type) {
 	prefix := stackfile.Namespace
 	if path != "" {
 		prefix = ""
-		fmt.Fprintf(p, "\n%s `%s`\n", strings.Repeat("#", 2+min(1, strings.Count(path, "."))), path)
+		_, _ = fmt.Fprintf(p, "\n%s `%s`\n", strings.Repeat("#", 2+min(1, strings.Count(path, "."))), path)
 	}
 	p.WriteString("\n| Key | Type | Meaning | Default |\n|---|---|---|---|\n")
 	var below []reflect.Type
@@ -48,7 +48,7 @@ func (p *page) table(path string, t reflect.Type) {
 			below = append(below, inner)
 		}
 		meaning, fallback, _ := strings.Cut(strings.TrimPrefix(k.comment, k.name), " Default: ")
-		fmt.Fprintf(p, "| `%s%s` | %s | `%s`%s | %s |\n", prefix, k.name, p.typeName(k.kind), k.name, escape(meaning), escape(strings.TrimSuffix(fallback, ".")))
+		_, _ = fmt.Fprintf(p, "| `%s%s` | %s | `%s`%s | %s |\n", prefix, k.name, p.typeName(k.kind), k.name, escape(meaning), escape(strings.TrimSuffix(fallback, ".")))
 	}
 	for _, inner := range below {
 		p.table(p.homes[inner], inner)

@@ -47,7 +47,7 @@ func (d *Driver) Bootstrap(ctx context.Context, m rollout.Machine, kubernetes ve
 			}
 			d.recovering.Store(m.ID, true)
 		}
-		err = s.Client.Bootstrap(ctx, &machine.BootstrapRequest{RecoverEtcd: snapshot != nil})
+		err = s.Bootstrap(ctx, &machine.BootstrapRequest{RecoverEtcd: snapshot != nil})
 		if status.Code(err) == codes.AlreadyExists {
 			return nil
 		}

@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// DefaultVersion and DefaultKubernetes are for new clusters. A cluster keeps those it began with.
-	DefaultVersion    version.Version = "v1.13.9"
+	// DefaultVersion is for new clusters. A cluster keeps the defaults that it began with.
+	DefaultVersion version.Version = "v1.13.9"
+	// DefaultKubernetes is the newest minor that all the pinned charts support.
 	DefaultKubernetes version.Version = "v1.35.4"
 
 	// OldestVersion is the first with the configuration documents that hk8s writes.

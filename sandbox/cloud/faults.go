@@ -129,7 +129,7 @@ func (c *Cloud) setAvailable(serverType, location string, available bool) error 
 // DeprecateType announces the end of a server type. It stays listed, and can be ordered until that time.
 func (c *Cloud) DeprecateType(serverType string, unavailableAfter time.Time) error {
 	return c.changeType(serverType, func(t *schema.ServerType) error {
-		t.Deprecated = true
+		t.Deprecated = true //nolint:staticcheck // The API still sends it.
 		t.Deprecation = &schema.DeprecationInfo{Announced: unavailableAfter.AddDate(0, -3, 0), UnavailableAfter: unavailableAfter}
 		for i := range t.Locations {
 			t.Locations[i].Deprecation = t.Deprecation

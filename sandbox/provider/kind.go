@@ -102,7 +102,7 @@ func (k *kind) changes(state, oldInputs, inputs props, ignored []string) (keys [
 		} else if t.has(partial) {
 			have = project(have, want)
 		}
-		if want = t.stored(want); !(isZero(want) && isZero(have)) && !reflect.DeepEqual(canonical(want), canonical(have)) {
+		if want = t.stored(want); (!isZero(want) || !isZero(have)) && !reflect.DeepEqual(canonical(want), canonical(have)) {
 			keys = append(keys, key)
 		}
 	}

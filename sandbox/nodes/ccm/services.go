@@ -89,7 +89,7 @@ func (m *Manager) release(ctx context.Context, service *corev1.Service) error {
 	delete(m.services, service.UID)
 	found, err := m.owned(ctx, service)
 	if found != nil && !found.Protection.Delete {
-		_, err = m.client.LoadBalancer.Delete(ctx, found)
+		_, _, err = m.client.LoadBalancer.DeleteWithResult(ctx, found)
 	}
 	if err != nil {
 		return err

@@ -87,13 +87,15 @@ func (machineService) ApplyConfiguration(ctx context.Context, request *machine.A
 
 func (n *Node) apply(mode machine.ApplyConfigurationRequest_Mode, config *machineConfig) {
 	n.store(config)
-	if mode == machine.ApplyConfigurationRequest_REBOOT {
+	switch mode {
+	case machine.ApplyConfigurationRequest_REBOOT:
 		n.applyRebooted = true
 		n.sequence(runtime.MachineStageRebooting, nil, n.server.Reboot)
-	} else if mode == machine.ApplyConfigurationRequest_NO_REBOOT {
+	case machine.ApplyConfigurationRequest_NO_REBOOT:
 		n.activate(config)
 		// What the config breaks is broken by the time that the caller looks.
 		_ = n.reconcile()
+	default: // It waits for the next boot.
 	}
 }
 
