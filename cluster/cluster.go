@@ -6,6 +6,7 @@ package cluster
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/pulumi/pulumi-hcloud/sdk/go/hcloud"
 	"github.com/pulumi/pulumi-kubernetes/sdk/v4/go/kubernetes"
@@ -154,6 +155,9 @@ func New(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOpt
 func (b *builder) warn() {
 	if count := b.ControlPlaneCount(); count%2 == 0 {
 		b.log.Warn("cluster.controlPlanes: %d control planes survive no more failures than %d; choose an odd number", count, count-1)
+	}
+	if keys := b.idleKeys(); len(keys) > 0 {
+		b.log.Warn("%s: has no effect on a %s cluster", strings.Join(keys, ", "), b.Distribution)
 	}
 	if b.talos != "" && !talos.Known(b.talos) {
 		b.log.Warn("cluster.talos.version: %s is newer than this hk8s knows; its nodes get the config of the Talos that the cluster began with", b.talos)

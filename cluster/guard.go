@@ -148,7 +148,10 @@ func (p plan) checkAgainstCloud(old *accepted, servers []*hcloud.Server, catalog
 	for _, one := range p.pools {
 		own := slices.DeleteFunc(slices.Clone(servers), func(s *hcloud.Server) bool { return poolOf(p.Name, s) != one.name })
 		former, existed := before.Pools[one.name]
-		if existed && len(own) > 0 {
+		if len(own) > 0 {
+			if !existed {
+				former = now.Pools[one.name].asBuilt(own[0])
+			}
 			now.Pools[one.name].checkFixed(&f, one, former, before.Storage && now.Storage)
 		}
 		ordered := one.autoscale != nil && (former.ServerType != one.ServerType || former.Location != one.Location)
@@ -165,6 +168,19 @@ func (p plan) checkAgainstCloud(old *accepted, servers []*hcloud.Server, catalog
 		f.Add("cluster.budget", "the plan costs %s, above the budget of %.2f; raise the budget, or choose fewer or smaller servers", cost, p.Budget)
 	}
 	return f.Err()
+}
+
+// asBuilt is the pool as one of its servers shows it. That is all there is to go by when a pool comes
+// back after a run that failed to remove it.
+func (now acceptedPool) asBuilt(server *hcloud.Server) acceptedPool {
+	built := now
+	built.ControlPlane = hetzner.Role(server.Labels[hetzner.RoleLabel]) == hetzner.ControlPlane
+	built.Location, built.PlacementGroup = server.Location.Name, server.PlacementGroup != nil
+	built.IPv4, built.IPv6 = !server.PublicNet.IPv4.IsUnspecified(), !server.PublicNet.IPv6.IsUnspecified()
+	if built.Autoscale = nil; server.Labels[hetzner.NodeGroupLabel] != "" {
+		built.Autoscale = &Autoscale{}
+	}
+	return built
 }
 
 // checkFixed refuses to change what a pool's servers were created with.

@@ -41,6 +41,19 @@ func TestTheGuardJudgesAnEditByTheServersThatExist(t *testing.T) {
 	}
 }
 
+func TestAPoolThatComesBackAfterAFailedRemovalIsJudgedByItsServers(t *testing.T) {
+	const web = threeControlPlanes + "workers: {web: {serverType: cpx22, count: 2"
+	servers, removed := serversOf(planOf(t, web+"}}")), planOf(t, threeControlPlanes).accepted()
+	assert.NoError(t, planOf(t, web+"}}").checkAgainstCloud(&removed, servers, catalogue()))
+	assert.ErrorContains(t, planOf(t, web+", location: nbg1}}").checkAgainstCloud(&removed, servers, catalogue()), "cannot change from fsn1 to nbg1")
+}
+
+func TestSettingsOfTheOtherDistributionAreNamed(t *testing.T) {
+	const both = "talos: {version: v1.13.9}\nworkers: {web: {k3s: {packages: [jq]}}}\n"
+	assert.Equal(t, []string{"cluster.workers.web.k3s"}, planOf(t, both).idleKeys())
+	assert.Equal(t, []string{"cluster.talos"}, planOf(t, both+"distribution: k3s").idleKeys())
+}
+
 func TestWhatAClusterKeepsForLife(t *testing.T) {
 	for _, c := range [][3]string{
 		{"name: a", "name: b", "cluster.name"},

@@ -96,7 +96,7 @@ type K3sNode struct {
 	// Commands are run by sh as root before k3s is installed, and all again when the list changes. Default: none.
 	Commands []string `json:"commands,omitempty"`
 	// CloudInit is applied at first boot, and to running nodes when it changes.
-	CloudInit CloudInit `json:"cloudInit,omitempty"`
+	CloudInit CloudInit `json:"cloudInit,omitzero"`
 }
 
 // CloudInit is the part of cloud-init's configuration that hk8s can also change on a running node.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"encoding/json"
+	"net"
 	"testing"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -59,6 +60,10 @@ func serversOf(p plan) []*hcloud.Server {
 		for _, name := range p.nodeNames(one) {
 			servers = append(servers, &hcloud.Server{
 				Name: name, Labels: p.serverLabels(one), PrimaryDiskSize: serverType.Disk, PlacementGroup: &hcloud.PlacementGroup{},
+				Location: &hcloud.Location{Name: one.Location},
+				PublicNet: hcloud.ServerPublicNet{
+					IPv4: hcloud.ServerPublicNetIPv4{IP: net.ParseIP("203.0.113.1")}, IPv6: hcloud.ServerPublicNetIPv6{IP: net.ParseIP("2001:db8::")},
+				},
 				ServerType: &hcloud.ServerType{Name: one.ServerType, Architecture: serverType.Architecture},
 				Protection: hcloud.ServerProtection{Delete: p.DeleteProtection && one.controlPlane},
 			})

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
@@ -54,6 +55,25 @@ func (p plan) validate() error {
 		p.checkRendering(&f)
 	}
 	return f.Err()
+}
+
+// idleKeys are the other distribution's settings. They are no fault, so that one stack file serves both.
+func (p plan) idleKeys() []string {
+	var keys []string
+	note := func(path string, talos, k3s any) {
+		key, settings := ".k3s", k3s
+		if p.Distribution == spec.K3s {
+			key, settings = ".talos", talos
+		}
+		if text, _ := json.Marshal(settings); string(text) != "{}" {
+			keys = append(keys, path+key)
+		}
+	}
+	note("cluster", p.Talos, p.K3s)
+	for _, one := range p.pools {
+		note(one.path, one.Talos, one.K3s)
+	}
+	return keys
 }
 
 func checkVersion(f *config.Faults, path, text, example string) {

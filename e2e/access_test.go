@@ -23,7 +23,8 @@ import (
 
 func TestEveryWayToReachTheAPI(t *testing.T) {
 	onBoth(t, func(t *testing.T, d distribution) {
-		story := deployed(t, bare(d.name, 3, 0), "cluster.kubeconfigPath", "out/kubeconfig", "cluster.reverseDNS", "'{name}.example.com'")
+		story := deployed(t, bare(d.name, 3, 0), "cluster.kubeconfigPath", "out/kubeconfig", "cluster.talosconfigPath", "out/talosconfig",
+			"cluster.reverseDNS", "'{name}.example.com'")
 		switchTo := func(t *testing.T, s *stacktest.Stack, api string) {
 			s.Set("cluster.api", api)
 			assert.Empty(t, s.Plans("API: its address changes").Matching("replace"))
@@ -42,6 +43,9 @@ func TestEveryWayToReachTheAPI(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, os.FileMode(0o600), file.Mode())
 			assert.Contains(t, s.Exec("kubectl", "--kubeconfig", path, "--cache-dir", t.TempDir(), "get", "nodes"), "c-cp-3")
+			if d.talos() {
+				assert.Contains(t, s.Exec("talosctl", "--talosconfig", "out/talosconfig", "etcd", "members"), "c-cp-3")
+			}
 		})
 
 		story.then("S28 a public load balancer needs consent, and outlives a node", func(t *testing.T, s *stacktest.Stack) {
@@ -165,6 +169,7 @@ func TestS21APrivateClusterOnAnExistingNetwork(t *testing.T) {
 		s.Refused("network.cidr: must be 10.8.0.0/16")
 		s.Set("network.cidr", "10.8.0.0/16")
 
+		s.Nodes.DropConnections("c-gateway", 0, 3)
 		inOrder(t, s.Up().Events, "c-gateway created", "c-cp-1 created")
 		s.Healthy(append(nodes("cp-1 web-1"), awaitAutoscaled(t, s, "c-burst", 1)...)...)
 		assert.Empty(t, s.Server("c-cp-1").PublicNet.IPv4.IP)
