@@ -76,7 +76,7 @@ func BenchmarkReady(b *testing.B) {
 		distribution string
 		workers      int
 		slower       time.Duration
-	}{{"talos", 3, 1}, {"k3s", 3, 1}, {"talos", 90, 1}, {"k3s", 90, 1}, {"talos", 3, 5}, {"k3s", 3, 5}, {"talos", 90, 5}} {
+	}{{"talos", 3, 1}, {"k3s", 3, 1}, {"talos", 90, 1}, {"k3s", 90, 1}, {"talos", 3, 5}, {"k3s", 3, 5}, {"k3s", 90, 5}} {
 		b.Run(fmt.Sprintf("%s/3+%d/profile-x%d", c.distribution, c.workers, c.slower), func(b *testing.B) {
 			latency := slowed(sandbox.AssumedLatency(), c.slower)
 			box := stacktest.Start(b, sandbox.Options{Latency: latency})
@@ -84,22 +84,13 @@ func BenchmarkReady(b *testing.B) {
 			s := stacktest.In(b, box, ".", "dev", bare(c.distribution, 3, c.workers))
 			took := seconds(func() { s.Up("--parallel", "100") })
 
-			// A server is created and boots, one bootstraps, two more join in turn, and then the workers at once.
-			path := latency.Cloud.ServerCreate + latency.Nodes.Boot + latency.Nodes.Bootstrap + 3*latency.Nodes.Join
+			// Servers are created and boot. The first control plane starts and bootstraps; two more start and
+			// catch up with etcd, in turn; and the workers start at once. Starting and catching up each take Join.
+			path := latency.Cloud.ServerCreate + latency.Nodes.Boot + latency.Nodes.Bootstrap + 6*latency.Nodes.Join
 			b.ReportMetric(took, "s")
 			b.ReportMetric(took/path.Seconds(), "x-critical-path")
 			b.ReportMetric(float64(s.Cloud.RequestCounts()["hk8s"]), "own-requests")
 			b.ReportMetric(float64(len(s.Cloud.Requests())), "all-requests")
-			events := stacktest.Events(s.Journal())
-			for _, kind := range []string{"bootstrapped", "joined"} {
-				last := 0
-				for i, event := range events {
-					if event.Event == kind {
-						last = i
-					}
-				}
-				b.ReportMetric(took-time.Since(events[last].Time).Seconds(), "s-until-"+kind)
-			}
 		})
 	}
 }

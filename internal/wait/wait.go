@@ -20,20 +20,20 @@ func (e finalError) Unwrap() error { return e.error }
 // For calls attempt until it succeeds, returns a Final error, or the timeout passes. what completes
 // the sentence "waiting for ...", and the error also gives the last attempt's reason.
 func For(ctx context.Context, timeout time.Duration, what string, attempt func(context.Context) error) error {
-	return poll(ctx, timeout, what, 100*time.Millisecond, 2*time.Second, attempt)
+	return poll(ctx, timeout, what, &backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, Multiplier: 1.07, MaxInterval: 2 * time.Second}, attempt)
 }
 
 // Sparingly is For with longer pauses, for attempts that count against Hetzner's rate limit.
 func Sparingly(ctx context.Context, timeout time.Duration, what string, attempt func(context.Context) error) error {
-	return poll(ctx, timeout, what, 500*time.Millisecond, 15*time.Second, attempt)
+	return poll(ctx, timeout, what, &backoff.ExponentialBackOff{InitialInterval: 500 * time.Millisecond, Multiplier: 1.5, MaxInterval: 15 * time.Second}, attempt)
 }
 
-func poll(ctx context.Context, timeout time.Duration, what string, first, longest time.Duration, attempt func(context.Context) error) error {
+func poll(ctx context.Context, timeout time.Duration, what string, pauses *backoff.ExponentialBackOff, attempt func(context.Context) error) error {
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	var reason error
-	pauses := &backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: longest, Multiplier: 1.15, RandomizationFactor: 0.1}
+	pauses.RandomizationFactor = 0.1
 	_, err := backoff.Retry(bounded, func() (struct{}, error) {
 		err := attempt(bounded)
 		// An attempt that the deadline cut short says less than the one before it.

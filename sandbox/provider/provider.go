@@ -73,10 +73,20 @@ func (p *provider) Configure(_ context.Context, req *rpc.ConfigureRequest) (*rpc
 	}
 	p.client.Store(hcloud.NewClient(
 		hcloud.WithToken(token), hcloud.WithEndpoint(endpoint), hcloud.WithApplication("pulumi-hcloud", Version),
-		hcloud.WithPollOpts(hcloud.PollOpts{BackoffFunc: backoff(20*time.Millisecond, 320*time.Millisecond)}),
+		hcloud.WithPollOpts(hcloud.PollOpts{BackoffFunc: pollPause}),
 		hcloud.WithRetryOpts(hcloud.RetryOpts{BackoffFunc: backoff(100*time.Millisecond, 2*time.Second), MaxRetries: 5}),
 	))
 	return &rpc.ConfigureResponse{SupportsPreview: true}, nil
+}
+
+// pollPause is the real provider's, after two quick polls that find an action without latency done.
+// So the stand-in spends no less of the rate limit than the real one, and not much more.
+func pollPause(polls int) time.Duration {
+	const quick = 2
+	if polls < quick {
+		return time.Duration(1+2*polls) * 20 * time.Millisecond
+	}
+	return hcloud.ExponentialBackoffWithOpts(hcloud.ExponentialBackoffOpts{Base: 500 * time.Millisecond, Multiplier: 2, Cap: 10 * time.Second})(polls - quick)
 }
 
 func (*provider) Check(_ context.Context, req *rpc.CheckRequest) (*rpc.CheckResponse, error) {
