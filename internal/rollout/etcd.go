@@ -31,6 +31,9 @@ func (r *Rollout) survey(ctx context.Context, machines []Machine) []peer {
 	_ = inParallel(len(machines), func(i int) error {
 		peers[i].Machine = machines[i]
 		peers[i].Status, peers[i].silence = r.glance(ctx, machines[i])
+		if peers[i].EtcdData && !peers[i].EtcdServing { // One probe can be lost, or meet an election.
+			peers[i].Status, peers[i].silence = r.glance(ctx, machines[i])
+		}
 		return nil
 	})
 	return peers
