@@ -3,11 +3,12 @@ package e2e
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
+	"github.com/pulumi/pulumi/sdk/v3/go/common/apitype"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -77,7 +78,8 @@ func TestFaultsEndInSuccessOrAClearErrorAndTheNextUpConverges(t *testing.T) {
 			s.Begin("up").Until("c-web-2 created").Kill()
 			s.Exec("pulumi", "cancel", "--yes")
 			s.Must("refresh", "--clear-pending-creates")
-			if state, _ := s.State(); !strings.Contains(state, fmt.Sprint(s.Server("c-web-2").ID)) {
+			_, resources := s.State()
+			if !slices.ContainsFunc(resources, func(r apitype.ResourceV3) bool { return r.Inputs["name"] == "c-web-2" }) {
 				s.UpFails("uniqueness_error")
 				deleteByHand(t, s, "c-web-2")
 			}

@@ -48,7 +48,7 @@ type user struct {
 	dice *rand.Rand
 	// file is the stack file, and good is what it was at the last run that succeeded.
 	file, good stack
-	// replace is given to every run until that server is gone: no step hears of one that is abandoned.
+	// replace is given to every run until that server is gone. The end-to-end tests cover one that is given up.
 	replace *server
 }
 
