@@ -86,7 +86,7 @@ func TestThroughTheCLI(t *testing.T) {
 	assert.Equal(t, want, planned(t, stack), "set by the CLI")
 
 	stack.SetSecret("cluster.talos.patches[0].machine.tokn", "k7q7-in-a-patch")
-	refusal := stack.Fails([]string{"preview"}, "cluster.talos.patches[0]: ", "tokn")
+	refusal := stack.Fails([]string{"preview"}, "cluster.talos.patches[0]: ", "the reason is withheld")
 	assert.NotContains(t, refusal.Output, "k7q7")
 
 	// Linux starts no program with a longer variable, and the manual quotes the message.
