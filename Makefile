@@ -16,13 +16,13 @@ tools: $(if $(shell command -v pulumi),,bin/pulumi) bin/pulumi-resource-kubernet
 	@tools/conda.sh $(CLUSTER_TOOLS)
 
 bin/pulumi: tools/pulumi/go.mod
-	@tools/progress.sh "Building the Pulumi CLI (once; about 4 minutes on 2 cores)" \
+	@tools/progress.sh "Building the Pulumi CLI (once; about 6 minutes on 2 cores)" \
 		go -C tools/pulumi build -o ../../$@ \
 		-ldflags "-s -w -X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=$(PULUMI_VERSION)" \
 		github.com/pulumi/pulumi/pkg/v3/cmd/pulumi
 
 bin/pulumi-resource-kubernetes: tools/kubernetes/go.mod tools/kubernetes/main.go
-	@tools/progress.sh "Building the Kubernetes provider (once; about 8 minutes on 2 cores)" \
+	@tools/progress.sh "Building the Kubernetes provider (once; about 12 minutes on 2 cores)" \
 		go -C tools/kubernetes build -o ../../$@ -ldflags "-s -w" .
 
 bin/sandbox:
