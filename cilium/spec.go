@@ -8,8 +8,8 @@ import (
 
 // Spec is the stack file's hk8s:cilium.
 type Spec struct {
-	// Enabled installs Cilium. Turn it off to bring your own CNI, which must also replace
-	// kube-proxy; the nodes are not Ready until it runs. Default: true.
+	// Enabled installs Cilium. Turn it off to bring your own CNI, for which cluster.kubeProxy
+	// runs kube-proxy; the nodes are not Ready until that CNI runs. Default: true.
 	Enabled *bool `json:"enabled,omitempty"`
 	spec.Chart
 	// Routing is how pod traffic crosses nodes: native, by the Hetzner network's routes, or in a
