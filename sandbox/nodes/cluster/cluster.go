@@ -22,6 +22,7 @@ import (
 
 	"github.com/hk8s/hk8s/sandbox/nodes/etcd"
 	"github.com/hk8s/hk8s/sandbox/nodes/guest"
+	"github.com/hk8s/hk8s/sandbox/nodes/pki"
 	"github.com/hk8s/hk8s/sandbox/nodes/plane"
 )
 
@@ -58,6 +59,8 @@ type Cluster struct {
 	cancel   context.CancelFunc
 	// changed wakes runKubelets.
 	changed guest.Signal
+	// issuing wakes runIssuer.
+	issuing guest.Signal
 
 	// Guarded by the world's lock.
 	members  []*Member
@@ -69,11 +72,17 @@ type Cluster struct {
 	plane *plane.Plane
 	// core is the sandbox's own client. audited is the same, but journals its changes to Nodes and pods.
 	core, audited *typedv1.CoreV1Client
+	// planeKeys are the service account keys of the real API server.
+	planeKeys pki.TokenKeys
 
 	nodes    mirror[*corev1.Node]
 	pods     mirror[*corev1.Pod]
 	services mirror[*corev1.Service]
 	programs programs
+
+	namespaces                     mirror[*corev1.Namespace]
+	accountTokens, bootstrapTokens mirror[*corev1.Secret]
+
 	// nodeLocks has a *sync.Mutex for each Node name.
 	nodeLocks sync.Map
 	// creating is held by CreateMissing.
@@ -133,6 +142,9 @@ func (c *Cluster) run() (err error) {
 		return err
 	}
 	c.plane = running
+	if c.planeKeys, err = pki.ParseTokenKeys(c.options.ServiceAccountKey); err != nil {
+		return err
+	}
 	if c.core, err = c.client(running.Admin); err != nil {
 		return err
 	}
@@ -144,6 +156,14 @@ func (c *Cluster) run() (err error) {
 	tasks.Go(func() { listAndWatch(ctx, &c.nodes, c.core.Nodes(), &c.changed, &c.programs.changed) })
 	tasks.Go(func() { listAndWatch(ctx, &c.pods, c.core.Pods(""), &c.changed) })
 	tasks.Go(func() { listAndWatch(ctx, &c.services, c.core.Services(""), &c.programs.changed) })
+	tasks.Go(func() { listAndWatch(ctx, &c.namespaces, c.core.Namespaces(), &c.issuing) })
+	tasks.Go(func() {
+		listAndWatch(ctx, &c.accountTokens, c.secretsOfType(corev1.SecretTypeServiceAccountToken), &c.issuing)
+	})
+	tasks.Go(func() {
+		listAndWatch(ctx, &c.bootstrapTokens, c.secretsOfType(corev1.SecretTypeBootstrapToken), &c.world.Changed)
+	})
+	tasks.Go(func() { c.runIssuer(ctx) })
 	tasks.Go(func() { c.runKubelets(ctx) })
 	tasks.Go(func() { c.runPrograms(ctx) })
 	if guest.Sleep(ctx, c.world.Latency.Bootstrap) {
@@ -176,6 +196,7 @@ func (c *Cluster) update() {
 		member.updateFront()
 	}
 	c.changed.Notify()
+	c.issuing.Notify()
 	c.programs.changed.Notify()
 	c.world.Changed.Notify()
 }

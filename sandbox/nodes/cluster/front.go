@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"io"
 	"log"
 	"net/http"
@@ -18,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/hk8s/hk8s/sandbox/nodes/guest"
-	"github.com/hk8s/hk8s/sandbox/nodes/plane"
 )
 
 // APIPort is where a control plane serves Kubernetes.
@@ -29,6 +29,16 @@ type API struct {
 	Certificate *tls.Certificate
 	ClientCAs   *x509.CertPool
 	Version     string
+	// Keys may be nil, which leaves tokens to the real API server, and accepts no proxy.
+	Keys *Keys
+	// Supervisor, if there is one, sees each request first.
+	Supervisor Supervisor
+}
+
+// Supervisor shares the API's port.
+type Supervisor interface {
+	// Answer reports whether it has answered the request. It is called without the lock.
+	Answer(http.ResponseWriter, *http.Request) bool
 }
 
 // APINames returns the names that every API server's certificate has.
@@ -44,6 +54,9 @@ func APINames(serviceCIDR, domain string) []string {
 // Giving it another API keeps its connections.
 func (m *Member) Serve(api *API) {
 	if m.api != api {
+		if m.api == nil {
+			m.started = time.Now()
+		}
 		m.api = api
 		m.Cluster.update()
 	}
@@ -77,15 +90,29 @@ func (m *Member) updateFront() {
 	server := &http.Server{
 		ErrorLog: silent, ReadHeaderTimeout: time.Minute,
 		TLSConfig: &tls.Config{GetConfigForClient: f.tlsConfig},
-		Handler: c.unlessFull(&httputil.ReverseProxy{
-			ErrorLog: silent, Transport: audit{cluster: c, next: c.plane.Front}, ModifyResponse: f.reportVersion,
+		Handler: f.supervised(c.unlessFull(&httputil.ReverseProxy{
+			ErrorLog: silent, Transport: audit{cluster: c, next: c.plane.Front},
 			Rewrite: func(r *httputil.ProxyRequest) {
 				r.SetURL(c.plane.URL)
-				identify(r.In.TLS, r.Out.Header)
+				c.identify(f.api.Load(), r.In, r.Out.Header)
+				if asksForToken(r.Out) {
+					r.Out.Header.Set("Accept", "application/json")
+				}
 			},
-		}),
+			ModifyResponse: func(response *http.Response) error {
+				return errors.Join(f.reportVersion(response), signIssuedToken(f.api.Load().Keys, response))
+			},
+		})),
 	}
 	c.world.Go(func() { _ = server.ServeTLS(f.listener, "", "") })
+}
+
+func (f *front) supervised(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if supervisor := f.api.Load().Supervisor; supervisor == nil || !supervisor.Answer(w, r) {
+			next.ServeHTTP(w, r)
+		}
+	})
 }
 
 // unlessFull refuses writes while etcd has no space.
@@ -102,23 +129,11 @@ func (c *Cluster) unlessFull(next http.Handler) http.Handler {
 	})
 }
 
+// tlsConfig takes any client certificate. Like the real API server, the front judges it at each request.
 func (f *front) tlsConfig(*tls.ClientHelloInfo) (*tls.Config, error) {
-	api := f.api.Load()
 	return &tls.Config{
-		Certificates: []tls.Certificate{*api.Certificate}, NextProtos: []string{"h2", "http/1.1"},
-		ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: api.ClientCAs,
+		Certificates: []tls.Certificate{*f.api.Load().Certificate}, NextProtos: []string{"h2", "http/1.1"}, ClientAuth: tls.RequestClientCert,
 	}, nil
-}
-
-// identify puts the client certificate's user and groups in the headers. Without one, the bearer token applies.
-func identify(state *tls.ConnectionState, header http.Header) {
-	header.Del(plane.UserHeader)
-	header.Del(plane.GroupHeader)
-	if len(state.VerifiedChains) > 0 {
-		subject := state.VerifiedChains[0][0].Subject
-		header.Set(plane.UserHeader, subject.CommonName)
-		header[plane.GroupHeader] = subject.Organization
-	}
 }
 
 // reportVersion makes /version that of the node, and not of the binary that stands in for it.
@@ -130,7 +145,11 @@ func (f *front) reportVersion(response *http.Response) error {
 	if parts := strings.Split(strings.TrimPrefix(info.GitVersion, "v"), "."); len(parts) > 1 {
 		info.Major, info.Minor = parts[0], parts[1]
 	}
-	body, err := json.Marshal(info)
+	return replaceBody(response, info)
+}
+
+func replaceBody(response *http.Response, value any) error {
+	body, err := json.Marshal(value)
 	_ = response.Body.Close()
 	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	response.Header.Set("Content-Length", strconv.Itoa(len(body)))

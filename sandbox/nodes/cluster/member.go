@@ -20,6 +20,8 @@ type Member struct {
 	added  time.Time
 	api    *API
 	front  *front
+	// started is when its API server and controller manager last did.
+	started time.Time
 }
 
 func (c *Cluster) addMember(server *guest.Server, node string, member *etcd.Member) *Member {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -29,6 +30,26 @@ type mirror[T metav1.Object] struct {
 type source[L runtime.Object] interface {
 	List(context.Context, metav1.ListOptions) (L, error)
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// typedSecrets is a source of the Secrets of one type.
+type typedSecrets struct {
+	all      source[*corev1.SecretList]
+	selector string
+}
+
+func (c *Cluster) secretsOfType(kind corev1.SecretType) source[*corev1.SecretList] {
+	return typedSecrets{all: c.core.Secrets(""), selector: "type=" + string(kind)}
+}
+
+func (s typedSecrets) List(ctx context.Context, options metav1.ListOptions) (*corev1.SecretList, error) {
+	options.FieldSelector = s.selector
+	return s.all.List(ctx, options)
+}
+
+func (s typedSecrets) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	options.FieldSelector = s.selector
+	return s.all.Watch(ctx, options)
 }
 
 func key(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }

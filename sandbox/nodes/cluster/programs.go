@@ -16,6 +16,7 @@ import (
 	"github.com/hk8s/hk8s/sandbox/nodes/autoscaler"
 	"github.com/hk8s/hk8s/sandbox/nodes/ccm"
 	"github.com/hk8s/hk8s/sandbox/nodes/guest"
+	"github.com/hk8s/hk8s/sandbox/nodes/pki"
 	"github.com/hk8s/hk8s/sandbox/nodes/program"
 )
 
@@ -29,6 +30,8 @@ type process struct {
 	program program.Program
 	crash   error
 	started time.Time
+	// keys are the controller manager's at the start, when the program read its CA.
+	keys *Keys
 }
 
 // programs are the cluster's processes, oldest first.
@@ -54,6 +57,9 @@ func (c *Cluster) startProgram(ctx context.Context, k *Kubelet, pod *corev1.Pod)
 		return last.crash
 	}
 	p := &process{pod: pod, bootID: k.bootID, started: time.Now()}
+	c.world.Lock()
+	p.keys = c.controllerKeys()
+	c.world.Unlock()
 	container, err := program.Resolve(ctx, view{c}, pod)
 	switch {
 	case err != nil:
@@ -88,11 +94,19 @@ func (c *Cluster) leaders() []*process {
 	for _, p := range c.programs.all {
 		k := c.kubelets[p.pod.Spec.NodeName]
 		led := slices.ContainsFunc(leaders, func(leader *process) bool { return ccm.Runs(leader.pod) == ccm.Runs(p.pod) })
-		if p.crash == nil && k != nil && k.bootID == p.bootID && !led && c.Available() {
+		if p.crash == nil && k != nil && k.bootID == p.bootID && !led && c.serves(p) {
 			leaders = append(leaders, p)
 		}
 	}
 	return leaders
+}
+
+// serves reports whether a process can reach the API with the CA that it read.
+func (c *Cluster) serves(p *process) bool {
+	if p.keys == nil {
+		return c.Available()
+	}
+	return c.reachable(pki.Pool(p.keys.RootCA))
 }
 
 func (c *Cluster) runPrograms(ctx context.Context) {

@@ -62,6 +62,21 @@ func (p Pair) ServerTLS(names ...string) (*tls.Certificate, error) {
 	return pair.TLS()
 }
 
+// ClientTLS is like Client, but returns a tls.Certificate.
+func (p Pair) ClientTLS(name string, groups ...string) (*tls.Certificate, error) {
+	pair, err := p.Client(name, groups...)
+	if err != nil {
+		return nil, err
+	}
+	return pair.TLS()
+}
+
+// Trusts reports whether one of the roots signed a certificate.
+func Trusts(roots *x509.CertPool, certificate *tls.Certificate) bool {
+	_, err := certificate.Leaf.Verify(x509.VerifyOptions{Roots: roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}})
+	return err == nil
+}
+
 // Pool returns a pool of PEM certificates.
 func Pool(certificates ...[]byte) *x509.CertPool {
 	pool := x509.NewCertPool()

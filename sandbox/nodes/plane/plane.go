@@ -86,16 +86,16 @@ func (p *Plane) StartKubernetes(settings Settings) error {
 	}
 	common := []string{"--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0", "--profiling=false", "--kube-api-qps=1000", "--kube-api-burst=1000"}
 	// The simulated kubelets send no heartbeats, so they also do the work of the node lifecycle
-	// and pod garbage controllers.
+	// and pod garbage controllers. What hands out CAs and tokens is simulated too, as those can change.
 	controllers := []string{
 		"clusterrole-aggregation", "cronjob", "daemonset", "deployment", "disruption", "endpoints", "endpointslice",
 		"garbage-collector", "job", "namespace", "node-ipam", "persistentvolume-protection", "persistentvolumeclaim-protection",
-		"replicaset", "root-ca-certificate-publisher", "serviceaccount", "statefulset", "taint-eviction", "ttl-after-finished",
+		"replicaset", "serviceaccount", "statefulset", "taint-eviction", "ttl-after-finished",
 	}
 	return errors.Join(
 		p.start("kube-scheduler", common...),
 		p.start("kube-controller-manager", append(common,
-			"--controllers="+strings.Join(controllers, "-controller,")+"-controller", "--root-ca-file=server-ca.crt",
+			"--controllers="+strings.Join(controllers, "-controller,")+"-controller",
 			"--allocate-node-cidrs", "--cluster-cidr="+settings.PodCIDR, "--service-cluster-ip-range="+settings.ServiceCIDR,
 			"--node-cidr-mask-size-ipv4="+cmp.Or(settings.NodeMaskSize, "24"))...),
 	)
@@ -111,7 +111,7 @@ func (p *Plane) apiServerFlags(settings Settings) []string {
 		"--service-account-key-file=service.key", "--service-account-signing-key-file=service.key",
 		"--service-account-issuer=" + settings.Issuer, "--service-cluster-ip-range=" + settings.ServiceCIDR,
 		"--service-node-port-range=" + cmp.Or(settings.NodePortRange, "30000-32767"),
-		"--allow-privileged", "--enable-admission-plugins=NodeRestriction",
+		"--allow-privileged", "--enable-bootstrap-token-auth", "--enable-admission-plugins=NodeRestriction",
 
 		// Nothing may dial a pod, Service or node. Admission webhooks count as allowing, since no
 		// pod is there to answer, and every other connection ends at the egress socket.
