@@ -64,12 +64,12 @@ func (n *Node) serveAPI() {
 
 func (a apid) tlsConfig(*tls.ClientHelloInfo) (*tls.Config, error) {
 	a.world.Lock()
-	active, issuer, names := a.active, a.issuer, append(a.names(), "localhost")
+	active, issuer, accepted, names := a.active, a.identity.issuer, a.identity.accepted, append(a.names(), "localhost")
 	a.world.Unlock()
 	config := &tls.Config{MinVersion: tls.VersionTLS13}
 	var err error
 	if active.complete() {
-		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, pki.Pool(active.acceptedOSCAs()...)
+		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, pki.Pool(accepted...)
 		names = append(names, active.Machine().Security().CertSANs()...)
 	} else if issuer, err = pki.NewAuthority("maintenance"); err != nil {
 		return nil, err
@@ -151,7 +151,7 @@ func (a apid) forward(target string) (*Node, error) {
 	}
 	for server := range a.world.Servers() {
 		n, ok := server.Running().(*Node)
-		if ok && n.active.complete() && slices.Equal(n.issuer.Cert, a.issuer.Cert) && slices.Contains(n.names(), target) {
+		if ok && n.active.complete() && n.identity.accepts(a.identity) && a.identity.accepts(n.identity) && slices.Contains(n.names(), target) {
 			return n, nil
 		}
 	}

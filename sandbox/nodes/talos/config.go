@@ -115,44 +115,6 @@ func (c *machineConfig) bootOnly() any {
 	return raw
 }
 
-func (c *machineConfig) osCA() pki.Pair {
-	if ca := c.Machine().Security().IssuingCA(); ca != nil {
-		return pki.Pair{Cert: ca.Crt, Key: ca.Key}
-	}
-	return pki.Pair{}
-}
-
-func (c *machineConfig) acceptedOSCAs() [][]byte {
-	accepted := [][]byte{c.osCA().Cert}
-	for _, ca := range c.Machine().Security().AcceptedCAs() {
-		accepted = append(accepted, ca.Crt)
-	}
-	return accepted
-}
-
-func (c *machineConfig) kubernetesCA() pki.Pair {
-	if ca := c.Cluster().IssuingCA(); ca != nil {
-		return pki.Pair{Cert: ca.Crt, Key: ca.Key}
-	}
-	return pki.Pair{}
-}
-
-// trustedBy reports whether a control plane's trustd would sign for a node with this config.
-func (c *machineConfig) trustedBy(other *machineConfig) bool {
-	return other.controlPlane() && c.Machine().Security().Token() == other.Machine().Security().Token() &&
-		slices.Equal(c.osCA().Cert, other.osCA().Cert)
-}
-
-// admittedBy reports whether a node with this config could join a control plane's cluster.
-func (c *machineConfig) admittedBy(other *machineConfig) bool {
-	if !c.trustedBy(other) || !slices.Equal(c.kubernetesCA().Cert, other.kubernetesCA().Cert) {
-		return false
-	}
-	mine, theirs := c.Cluster(), other.Cluster()
-	return mine.Token().ID() == theirs.Token().ID() && mine.Token().Secret() == theirs.Token().Secret() &&
-		(!c.controlPlane() || reflect.DeepEqual(mine.Etcd().CA(), theirs.Etcd().CA()))
-}
-
 // staticPods lists the API server first.
 func (c *machineConfig) staticPods() []corev1.Container {
 	if !c.controlPlane() {

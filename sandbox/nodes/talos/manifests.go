@@ -37,6 +37,13 @@ spec:
     spec: {hostNetwork: true, tolerations: [{operator: Exists}], containers: [{name: kube-proxy, image: %q}]}
 `
 
+const bootstrapToken = `apiVersion: v1
+kind: Secret
+metadata: {name: bootstrap-token-%[1]s, namespace: kube-system}
+type: bootstrap.kubernetes.io/token
+stringData: {token-id: %[1]q, token-secret: %[2]q, usage-bootstrap-authentication: "true", auth-extra-groups: "system:bootstrappers:nodes"}
+`
+
 const nodeBootstrap = `apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: system-bootstrap-node-bootstrapper}
@@ -82,6 +89,7 @@ func (n *Node) manifests() (all []*k8s.Manifest) {
 		all = append(all, manifest)
 	}
 	cluster := n.active.Cluster()
+	add("00-kubelet-bootstrapping-token", fmt.Sprintf(bootstrapToken, cluster.Token().ID(), cluster.Token().Secret()))
 	add("01-csr-node-bootstrap", nodeBootstrap)
 	if cluster.Proxy().Enabled() {
 		add("10-kube-proxy", fmt.Sprintf(kubeProxy, cluster.Proxy().Image()))

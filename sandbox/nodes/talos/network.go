@@ -1,7 +1,6 @@
 package talos
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -147,27 +146,4 @@ func (n *Node) findCluster() (*cluster.Cluster, error) {
 		err = fmt.Errorf("%s has other tokens or CAs", peer.server.Name)
 	}
 	return nil, err
-}
-
-// findIssuer has a control plane's trustd sign a worker's certificate. Without one the worker has no API.
-func (n *Node) findIssuer() error {
-	if n.issuer.Key != nil {
-		return nil
-	}
-	peers := n.endpointNodes()
-	if n.joinedCluster != nil {
-		// A node that has joined knows every control plane.
-		for server := range n.world.Servers() {
-			if peer, ok := server.Running().(*Node); ok && peer.member != nil && peer.member.Cluster == n.joinedCluster {
-				peers = append(peers, peer)
-			}
-		}
-	}
-	for _, peer := range peers {
-		if n.active.trustedBy(peer.active) {
-			n.issuer = peer.issuer
-			return nil
-		}
-	}
-	return errors.New("apid: no control plane with this machine token and CA answers at the cluster endpoint")
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/tls"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -17,7 +18,6 @@ import (
 
 	"github.com/hk8s/hk8s/sandbox/nodes/cluster"
 	"github.com/hk8s/hk8s/sandbox/nodes/guest"
-	"github.com/hk8s/hk8s/sandbox/nodes/pki"
 )
 
 const (
@@ -50,6 +50,8 @@ type ephemeral struct {
 	// joinedCluster is the cluster that the kubelet was last part of.
 	joinedCluster  *cluster.Cluster
 	kubeletVersion string
+	// kubeletCertificate is nil until the kubelet has used its bootstrap token.
+	kubeletCertificate *tls.Certificate
 }
 
 // boot is what a reboot forgets.
@@ -58,9 +60,8 @@ type boot struct {
 	stage  runtime.MachineStage
 	// busy is set while a reboot, upgrade or reset is under way.
 	busy, applyRebooted bool
-	// issuer signs the certificate of the Talos API.
-	issuer     pki.Pair
-	servicesAt time.Time
+	identity            apidIdentity
+	servicesAt          time.Time
 
 	// etcdBlocked keeps etcd from joining, and says why.
 	etcdBlocked error
@@ -167,7 +168,7 @@ func (n *Node) activate(config *machineConfig) {
 	}
 	n.active, n.upkeep = config, nil
 	if config.controlPlane() {
-		n.issuer = config.osCA()
+		n.identity = apidIdentity{issuer: config.osCA(), accepted: config.acceptedOSCAs()}
 	}
 	n.world.Changed.Notify()
 }

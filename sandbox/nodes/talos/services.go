@@ -27,7 +27,7 @@ func (n *Node) reconcile() error {
 	if !n.active.complete() {
 		return nil
 	}
-	apid := n.findIssuer()
+	apid := n.askTrustd()
 	if time.Now().Before(n.servicesAt) {
 		return errStarting
 	}
@@ -91,7 +91,8 @@ func (n *Node) runEtcd() error {
 func (n *Node) startKubelet() error {
 	if n.kubelet != nil && n.kubeletFrom != n.active {
 		old, next := n.kubeletFrom.RawV1Alpha1(), n.active.RawV1Alpha1()
-		if n.kubelet.Name != n.hostname() || !reflect.DeepEqual(old.MachineConfig.MachineKubelet, next.MachineConfig.MachineKubelet) {
+		if n.kubelet.Name != n.hostname() || !reflect.DeepEqual(old.MachineConfig.MachineKubelet, next.MachineConfig.MachineKubelet) ||
+			n.kubeletFrom.kubeletSecrets() != n.active.kubeletSecrets() {
 			n.stopKubelet()
 		}
 	}
@@ -139,6 +140,10 @@ func (n *Node) connectKubelet() error {
 		}
 		n.joinedCluster = found
 	}
+	if err := n.authenticateKubelet(); err != nil {
+		n.kubelet.Stop()
+		return err
+	}
 	if n.upkeep == nil {
 		n.upkeep = n.active.upkeep(n.staticPods)
 	}
@@ -153,7 +158,7 @@ func (n *Node) runStaticPods() error {
 	k8s := n.active.Cluster()
 	if n.apiFrom != n.active {
 		pods := n.active.staticPods()
-		if identity := pods[0].String(); identity != n.apiIdentity {
+		if identity := pods[0].String() + n.active.apiSecrets(); identity != n.apiIdentity {
 			if n.apiIdentity != "" {
 				n.member.Serve(nil)
 				n.apiAt = time.Now().Add(n.world.Latency.Join)
@@ -190,12 +195,14 @@ func (n *Node) kubernetesAPI() (*cluster.API, error) {
 	k8s, ca := n.active.Cluster(), n.active.kubernetesCA()
 	names := slices.Concat(cluster.APINames(cmp.Or(k8s.Network().ServiceCIDRs()...), k8s.Network().DNSDomain()),
 		n.names(), k8s.CertSANs(), []string{k8s.Endpoint().Hostname()})
-	accepted := [][]byte{ca.Cert}
-	for _, other := range k8s.AcceptedCAs() {
-		accepted = append(accepted, other.Crt)
+	keys, err := n.active.keys()
+	if err != nil {
+		return nil, err
 	}
 	certificate, err := ca.ServerTLS(names...)
-	return &cluster.API{Certificate: certificate, ClientCAs: pki.Pool(accepted...), Version: imageTag(k8s.APIServer().Image())}, err
+	return &cluster.API{
+		Certificate: certificate, ClientCAs: pki.Pool(n.active.acceptedKubernetesCAs()...), Version: imageTag(k8s.APIServer().Image()), Keys: keys,
+	}, err
 }
 
 // holdVIP assigns the floating IP to this server when it wins the election for it.
