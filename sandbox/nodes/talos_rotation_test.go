@@ -56,6 +56,11 @@ func TestTalosFollowsARotation(t *testing.T) {
 	k.untilNode("worker", corev1.ConditionTrue)
 	k.untilNode("laggard", corev1.ConditionTrue)
 
+	scaler := base64.StdEncoding.EncodeToString([]byte(`{"imagesForArch": {"amd64": "ubuntu-24.04"}, "nodeConfigs": {"burst": {}}}`))
+	k.workload("Deployment", "autoscaler", `args: [--cloud-provider=hetzner, "--nodes=0:2:CPX22:fsn1:burst"],
+env: [{name: HCLOUD_TOKEN, value: `+cloud.Token+`}, {name: HCLOUD_CLUSTER_CONFIG, value: "`+scaler+`"}]`)
+	r.until("the autoscaler", func() error { return r.ScaleUp("burst") })
+
 	next, err := secrets.NewBundle(secrets.NewClock(), config.TalosVersion1_6)
 	require.NoError(t, err)
 	machineToken := next.TrustdInfo
@@ -115,6 +120,9 @@ func TestTalosFollowsARotation(t *testing.T) {
 	// The laggard keeps its certificate, whose CA the control planes are about to drop.
 	apply(old, accepting(old), laggard)
 	k.untilNode("laggard", corev1.ConditionTrue)
+	require.Error(t, r.ScaleUp("burst"), "a pod trusts the CA that it was started with")
+	require.NoError(t, k.Pods("kube-system").DeleteCollection(r.ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "k8s-app=autoscaler"}))
+	r.until("the autoscaler's restart", func() error { return r.ScaleUp("burst") })
 	apply(next, "debug: false", worker, first, second)
 	r.untilProblem("laggard", "no API accepts its certificate")
 	id, _, _ := strings.Cut(old.Secrets.BootstrapToken, ".")
