@@ -157,7 +157,7 @@ func (f *Fleet) DropConnections(name string, skip, count int) {
 	f.world.Faults(name).Drop(skip, count)
 }
 
-// FillEtcd grows the database of a Talos control plane's etcd to the default quota, which raises NOSPACE.
+// FillEtcd grows the database of a control plane's etcd to the default quota, which raises NOSPACE.
 func (f *Fleet) FillEtcd(name string) error {
 	f.world.Lock()
 	defer f.world.Unlock()
@@ -165,8 +165,11 @@ func (f *Fleet) FillEtcd(name string) error {
 		if node, ok := server.Running().(*talos.Node); ok && node.FillEtcd() {
 			return nil
 		}
+		if node, ok := server.Running().(*ubuntu.Node); ok && node.K3s().FillEtcd() {
+			return nil
+		}
 	}
-	return fmt.Errorf("no Talos node named %q runs etcd", name)
+	return fmt.Errorf("no node named %q runs etcd", name)
 }
 
 // ScaleUp makes the cluster autoscaler add one server to a group, as a pending pod would.

@@ -206,7 +206,7 @@ func (s shell) authority(name string) pki.Pair {
 	return pki.Pair{Cert: read(".crt"), Key: read(".key")}
 }
 
-func (s shell) etcdMembers() []*etcdserverpb.Member {
+func (s shell) etcd() *grpc.ClientConn {
 	t, authority := s.r.t, s.authority("etcd/server-ca")
 	pair, err := authority.Client("etcd-client")
 	require.NoError(t, err)
@@ -216,9 +216,13 @@ func (s shell) etcdMembers() []*etcdserverpb.Member {
 		grpc.WithContextDialer(func(_ context.Context, address string) (net.Conn, error) { return s.Dial("tcp", address) }),
 		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: pki.Pool(authority.Cert), Certificates: []tls.Certificate{*certificate}})))
 	require.NoError(t, err)
-	defer func() { _ = conn.Close() }()
-	reply, err := etcdserverpb.NewClusterClient(conn).MemberList(s.r.ctx, &etcdserverpb.MemberListRequest{Linearizable: true})
-	require.NoError(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+func (s shell) etcdMembers() []*etcdserverpb.Member {
+	reply, err := etcdserverpb.NewClusterClient(s.etcd()).MemberList(s.r.ctx, &etcdserverpb.MemberListRequest{Linearizable: true})
+	require.NoError(s.r.t, err)
 	return reply.GetMembers()
 }
 

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -217,6 +218,14 @@ func (c *Cluster) Snapshot(ctx context.Context) (snapshot []byte, err error) {
 	}
 	c.world.Unlocked(func() { snapshot, err = c.plane.Snapshot(ctx) })
 	return snapshot, err
+}
+
+// Replace puts a key in the place of another in the etcd of an available cluster. It gives up the lock meanwhile.
+func (c *Cluster) Replace(oldKey, key string, value []byte) (err error) {
+	ctx, cancel := context.WithTimeout(c.ctx, time.Minute)
+	defer cancel()
+	c.world.Unlocked(func() { err = c.plane.Replace(ctx, oldKey, key, value) })
+	return err
 }
 
 // SystemSecret reads a Secret of kube-system from an available cluster. It gives up the lock meanwhile.

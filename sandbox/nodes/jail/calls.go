@@ -19,6 +19,8 @@ type Call struct {
 	Args []string
 	// Unit is the Command.Unit of the command that called the stub.
 	Unit string
+	// K3sToken is the caller's K3S_TOKEN, the one variable that stubs pass on.
+	K3sToken string
 	// Input is standard input, for a call with the arguments "-f -".
 	Input string
 	// Output goes to standard output.
@@ -72,11 +74,11 @@ func (j *Jail) answer(file string, handle func(*Call) error) {
 		return // The stub has been killed.
 	}
 	defer func() { _ = reply.Close() }()
-	if len(fields) < 4 {
+	if len(fields) < 5 {
 		_, _ = fmt.Fprintln(reply, "126 false")
 		return
 	}
-	call := &Call{dir: fields[0], Unit: fields[1], Name: fields[2], Args: fields[3 : len(fields)-1], Input: input}
+	call := &Call{dir: fields[0], Unit: fields[1], K3sToken: fields[2], Name: fields[3], Args: fields[4 : len(fields)-1], Input: input}
 	var exit Exit
 	if err := handle(call); err != nil && !errors.As(err, &exit) {
 		exit = Exit{Status: 1, Message: err.Error()}

@@ -126,6 +126,20 @@ func (j *Jail) Exists(name string) bool {
 	return err == nil
 }
 
+// Modified returns when a file was last written, and the zero time when it is not there.
+func (j *Jail) Modified(name string) time.Time {
+	info, err := j.root.Stat(relativeToRoot(name))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
+// SetModified changes that time.
+func (j *Jail) SetModified(name string, to time.Time) error {
+	return j.root.Chtimes(relativeToRoot(name), to, to)
+}
+
 // Glob returns the matching paths in order.
 func (j *Jail) Glob(pattern string) []string {
 	names, _ := fs.Glob(j.root.FS(), path.Clean(relativeToRoot(pattern)))

@@ -6,7 +6,7 @@ until [ ! -e "/.calls/$$.$n" ] && mkfifo "/.calls/$$.$n" 2>/dev/null; do
 	[ "$n" -lt 1000 ] || exit 126
 done
 call=/.calls/$$.$n
-printf '%s\0' "$PWD" "${SANDBOX_UNIT:-}" "${0##*/}" "$@" >"$call.args"
+printf '%s\0' "$PWD" "${SANDBOX_UNIT:-}" "${K3S_TOKEN:-}" "${0##*/}" "$@" >"$call.args"
 case " $* " in *" -f - "*) cat >"$call.input" ;; esac
 # Holding the write end too keeps the open from blocking, until the sandbox has opened its own.
 # shellcheck disable=SC2094

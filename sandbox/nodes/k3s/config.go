@@ -2,8 +2,6 @@ package k3s
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -36,7 +34,7 @@ service-cidr service-node-port-range servicelb-namespace supervisor-metrics syst
 write-kubeconfig write-kubeconfig-group write-kubeconfig-mode`
 
 	// criticalFlags must be the same on all servers.
-	criticalFlags = `agent-token cluster-cidr cluster-dns cluster-domain service-cidr disable-cloud-controller disable-helm-controller
+	criticalFlags = `cluster-cidr cluster-dns cluster-domain service-cidr disable-cloud-controller disable-helm-controller
 disable-network-policy egress-selector-mode embedded-registry flannel-backend flannel-external-ip flannel-ipv6-masq
 secrets-encryption secrets-encryption-provider supervisor-metrics`
 )
@@ -118,20 +116,4 @@ func (c config) mismatch(other config) string {
 		return "disable-servicelb"
 	}
 	return ""
-}
-
-// token is a plain password, or K10<hash of the CA>::<user>:<password>.
-type token struct{ caHash, user, password string }
-
-func parseToken(text string) (token, error) {
-	secure, isSecure := strings.CutPrefix(text, "K10")
-	if !isSecure {
-		return token{password: text}, nil
-	}
-	hash, credentials, _ := strings.Cut(secure, "::")
-	user, password, _ := strings.Cut(credentials, ":")
-	if password == "" || hash != "" && len(hash) != 2*sha256.Size {
-		return token{}, errors.New("invalid token format")
-	}
-	return token{caHash: hash, user: user, password: password}, nil
 }

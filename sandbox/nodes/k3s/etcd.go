@@ -3,9 +3,11 @@ package k3s
 import (
 	"context"
 	"crypto/tls"
-	"slices"
+	"fmt"
+	"strings"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -24,18 +26,19 @@ type etcdAPI struct {
 	etcdserverpb.UnimplementedMaintenanceServer
 	etcdserverpb.UnimplementedKVServer
 	member *cluster.Member
+	store  *datastore
 }
 
 func (p *Process) serveEtcd() error {
-	authority := p.secrets.authority("etcd/server-ca")
-	certificate, err := authority.ServerTLS("127.0.0.1", "localhost", p.node.Name, p.node.Address.String())
+	ca := p.secrets.authority(etcdServerCA)
+	certificate, err := ca.ServerTLS("127.0.0.1", "localhost", p.node.Name, p.node.Address.String())
 	if err != nil {
 		return err
 	}
-	api := &etcdAPI{member: p.member}
+	api := &etcdAPI{member: p.member, store: p.store}
 	server := grpc.NewServer(
 		grpc.Creds(credentials.NewTLS(&tls.Config{
-			Certificates: []tls.Certificate{*certificate}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: pki.Pool(authority.Cert),
+			Certificates: []tls.Certificate{*certificate}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: pki.Pool(ca.Cert),
 		})),
 		grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 			p.world.Lock()
@@ -98,20 +101,54 @@ func (a *etcdAPI) Status(context.Context, *etcdserverpb.StatusRequest) (*etcdser
 	} else {
 		reply.Errors = []string{rpctypes.ErrNoLeader.Error()}
 	}
+	for _, alarm := range a.alarms() {
+		reply.Errors = append(reply.Errors, fmt.Sprintf("memberID:%d alarm:NOSPACE ", alarm.GetMemberID()))
+	}
+	reply.DbSize = a.member.Cluster.Etcd.Size
 	return reply, nil
+}
+
+func (a *etcdAPI) alarms() []*etcdserverpb.AlarmMember {
+	members := a.member.Cluster.Etcd
+	if !members.NoSpace {
+		return nil
+	}
+	return []*etcdserverpb.AlarmMember{{MemberID: members.Members[0].ID, Alarm: etcdserverpb.AlarmType_NOSPACE}}
+}
+
+func (a *etcdAPI) Alarm(_ context.Context, request *etcdserverpb.AlarmRequest) (*etcdserverpb.AlarmResponse, error) {
+	if request.GetAction() == etcdserverpb.AlarmRequest_ACTIVATE {
+		return nil, status.Error(codes.Unimplemented, "the sandbox raises no alarm on request")
+	}
+	reply, err := &etcdserverpb.AlarmResponse{Header: a.header(), Alarms: a.alarms()}, a.check(true)
+	if err == nil && request.GetAction() == etcdserverpb.AlarmRequest_DEACTIVATE {
+		a.member.Cluster.Etcd.CheckQuota()
+	}
+	return reply, err
 }
 
 func (a *etcdAPI) MoveLeader(_ context.Context, request *etcdserverpb.MoveLeaderRequest) (*etcdserverpb.MoveLeaderResponse, error) {
 	return &etcdserverpb.MoveLeaderResponse{Header: a.header()}, a.member.Cluster.Etcd.MoveLeader(a.member.Member, request.GetTargetID())
 }
 
-// Range serves the read of an absent key that stands for a health check.
+// Range serves the key of the secrets, and the read of an absent key that stands for a health check.
 func (a *etcdAPI) Range(_ context.Context, request *etcdserverpb.RangeRequest) (*etcdserverpb.RangeResponse, error) {
-	if slices.Contains(request.GetKey(), '/') || len(request.GetRangeEnd()) > 0 {
+	key, end := string(request.GetKey()), string(request.GetRangeEnd())
+	if !strings.HasPrefix(key+"/", bootstrapPrefix) && (strings.Contains(key, "/") || end != "") {
 		return nil, status.Error(codes.Unimplemented, "the sandbox does not serve etcd's data")
 	}
-	if request.GetSerializable() {
-		return &etcdserverpb.RangeResponse{Header: a.header()}, nil
+	reply := &etcdserverpb.RangeResponse{Header: a.header()}
+	if stored := a.store.key; stored == key || key < stored && stored < end {
+		found := &mvccpb.KeyValue{Key: []byte(stored)}
+		if !request.GetKeysOnly() {
+			found.Value = []byte("encrypted")
+		}
+		if reply.Count = 1; !request.GetCountOnly() {
+			reply.Kvs = append(reply.Kvs, found)
+		}
 	}
-	return &etcdserverpb.RangeResponse{Header: a.header()}, a.check(true)
+	if request.GetSerializable() {
+		return reply, nil
+	}
+	return reply, a.check(true)
 }

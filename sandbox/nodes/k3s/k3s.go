@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/hk8s/hk8s/sandbox/nodes/cluster"
+	"github.com/hk8s/hk8s/sandbox/nodes/etcd"
 	"github.com/hk8s/hk8s/sandbox/nodes/guest"
 	"github.com/hk8s/hk8s/sandbox/nodes/jail"
 )
@@ -43,10 +44,14 @@ type Installation struct {
 	clusters *cluster.Registry
 	host     Host
 
-	// member is the datastore, which exists while dataPath does. password is the server token that unlocks it.
+	// member is the server's part of the store, which exists while dataPath does.
 	member   *cluster.Member
 	dataPath string
-	password string
+	store    *datastore
+	// replica is the record in the server's own data, which falls behind while it is out of the quorum.
+	replica record
+	// encryptionState is the stage and hash that the server last put on its Node.
+	encryptionState string
 	// joinedCluster is the cluster that the node last connected to, and serverConfig the config of a server in it.
 	joinedCluster *cluster.Cluster
 	serverConfig  config
@@ -73,6 +78,16 @@ func (i *Installation) CheckDisk() {
 			i.running.crash(errors.New("the datastore has been deleted"))
 		}
 	}
+}
+
+// FillEtcd grows etcd's database to the default quota. It is false on a node without one.
+func (i *Installation) FillEtcd() bool {
+	if i.member == nil || i.dataPath != walFolder {
+		return false
+	}
+	i.member.Cluster.Etcd.Size = etcd.DefaultQuota
+	i.member.Cluster.Etcd.CheckQuota()
+	return true
 }
 
 // Describe adds k3s's part to a State.
@@ -103,6 +118,8 @@ func (i *Installation) Command(ctx context.Context, call *jail.Call) (*Process, 
 	case "etcd-snapshot":
 		call.Args = args
 		return nil, i.saveSnapshot(ctx, call)
+	case "certificate", "token", "secrets-encrypt":
+		return nil, i.manageCredentials(call, verb, args)
 	case "server", "agent":
 		p, err := i.newProcess(version, verb == "server", args)
 		if err != nil {

@@ -4,18 +4,19 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/netip"
 	"net/url"
 	"reflect"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/hk8s/hk8s/sandbox/nodes/cluster"
 	"github.com/hk8s/hk8s/sandbox/nodes/guest"
+	"github.com/hk8s/hk8s/sandbox/nodes/pki"
 )
 
 // fatal is an error that makes k3s exit. With any other it keeps trying.
@@ -30,19 +31,32 @@ type Process struct {
 	token    token
 	node     cluster.KubeletConfig
 
-	cancel   context.CancelFunc
-	started  time.Time
-	onReady  func()
-	onExit   func(error)
-	ready    bool
-	admitted bool
-	kubelet  *cluster.Kubelet
-	upkeep   *cluster.Upkeep
+	cancel  context.CancelFunc
+	started time.Time
+	onReady func()
+	onExit  func(error)
+	ready   bool
+	kubelet *cluster.Kubelet
+	upkeep  *cluster.Upkeep
 
-	// A server has these once it has its datastore.
-	secrets secrets
-	api     *cluster.API
-	etcd    *guest.Listener
+	// certificate and roots are the kubelet's, from a server at the start.
+	certificate *tls.Certificate
+	roots       *x509.CertPool
+
+	// A server has these once it has its datastore. What it loaded stays, whatever happens to its disk.
+	secrets    secrets
+	passwords  passwords
+	secretsKey encryptionKey
+	api        *cluster.API
+	etcd       *guest.Listener
+	etcdPeer   *tls.Certificate
+	// password is what the server opens the datastore with, and opened whether it has done so in a quorum.
+	password string
+	opened   bool
+	// signsAnew has it replace the cluster's certificate for port 6443.
+	signsAnew bool
+	// signer is the key of the CA that signed the one it serves.
+	signer []byte
 }
 
 func (i *Installation) newProcess(version string, isServer bool, args []string) (*Process, error) {
@@ -177,6 +191,10 @@ func (p *Process) reconcile() error {
 			return fatal{err}
 		}
 	}
+	if err := p.joinedCluster.Accepts(p.certificate, p.roots); err != nil {
+		p.kubelet.Stop()
+		return err
+	}
 	err := p.kubelet.Connect(p.joinedCluster, p.upkeep)
 	if !p.ready && (err == nil || p.isServer) {
 		p.ready = true
@@ -187,7 +205,7 @@ func (p *Process) reconcile() error {
 }
 
 func (p *Process) connectAgent() error {
-	if p.admitted && p.joinedCluster.Available() {
+	if p.certificate != nil && p.joinedCluster.Available() {
 		return nil
 	}
 	peer, err := p.findServer()
@@ -199,14 +217,24 @@ func (p *Process) connectAgent() error {
 			}
 		}
 	}
-	if err == nil {
-		err = peer.admit(p.token, "node")
+	// The token counts only at the start. From then on the agent has its certificate.
+	if err == nil && p.certificate == nil {
+		if err = peer.admit(p.token, nodeUser); err == nil {
+			err = p.enrol(peer)
+		}
 	}
 	if err != nil {
 		return err
 	}
-	p.admitted, p.joinedCluster, p.serverConfig = true, peer.member.Cluster, peer.config
+	p.joinedCluster, p.serverConfig = peer.member.Cluster, peer.config
 	return nil
+}
+
+// enrol gives the kubelet a certificate and roots from the CAs that a server has loaded.
+func (p *Process) enrol(with *Process) (err error) {
+	p.roots = pki.Pool(with.secrets.authority(serverCA).Cert)
+	p.certificate, err = with.secrets.authority(clientCA).ClientTLS("system:node:"+p.node.Name, "system:nodes")
+	return err
 }
 
 // servingProcess returns the k3s server that answers on a machine, or nil. The machine may be nil.
@@ -231,17 +259,4 @@ func (p *Process) findServer() (*Process, error) {
 		}
 	}
 	return nil, fmt.Errorf("failed to get CA certs: no server answers at %s", address)
-}
-
-// admit checks the token of a node that joins this server, as the user "node" or "server".
-func (p *Process) admit(offered token, role string) error {
-	if hash := fmt.Sprintf("%x", sha256.Sum256([]byte(p.secrets["server-ca.crt"]))); offered.caHash != "" && offered.caHash != hash {
-		return errors.New("token CA hash does not match the Cluster CA certificate hash")
-	}
-	passwords := map[string]string{"server": p.password, "node": cmp.Or(p.config.get("agent-token"), p.password)}
-	user := cmp.Or(offered.user, role)
-	if !slices.Contains([]string{"server", role}, user) || offered.password != passwords[user] {
-		return errors.New("not authorized")
-	}
-	return nil
 }

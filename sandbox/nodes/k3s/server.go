@@ -1,9 +1,9 @@
 package k3s
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,50 +16,6 @@ import (
 	"github.com/hk8s/hk8s/sandbox/nodes/plane"
 )
 
-const tlsFolder = "/var/lib/rancher/k3s/server/tls/"
-
-// secrets are the eleven files in tlsFolder that a cluster's servers share, by name.
-type secrets map[string]string
-
-func (s secrets) authority(name string) pki.Pair {
-	return pki.Pair{Cert: []byte(s[name+".crt"]), Key: []byte(s[name+".key"])}
-}
-
-// bootstrapKey is where the secrets are kept in etcd, so that only the server token finds them.
-func bootstrapKey(password string) string {
-	return fmt.Sprintf("/bootstrap/%x", sha256.Sum256([]byte(password)))[:len("/bootstrap/")+12]
-}
-
-// loadSecrets reads the secrets from the disk, and makes those that are missing.
-func (p *Process) loadSecrets() error {
-	files := p.host.Files()
-	p.secrets = secrets{}
-	for _, name := range []string{"server-ca", "client-ca", "request-header-ca", "etcd/peer-ca", "etcd/server-ca", "service"} {
-		pair := pki.Pair{Cert: []byte(files.Read(tlsFolder + name + ".crt")), Key: []byte(files.Read(tlsFolder + name + ".key"))}
-		var err error
-		if len(pair.Key) == 0 {
-			pair, err = pki.NewAuthority("k3s-" + name)
-		}
-		p.secrets[name+".key"] = string(pair.Key)
-		if err == nil && name != "service" {
-			p.secrets[name+".crt"] = string(pair.Cert)
-			_, err = pair.TLS()
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-	}
-	return p.saveSecrets(p.secrets)
-}
-
-func (p *Process) saveSecrets(from secrets) (err error) {
-	p.secrets = from
-	for name, content := range from {
-		err = errors.Join(err, p.host.Files().Write(tlsFolder+name, content, 0o600))
-	}
-	return err
-}
-
 func (p *Process) runServer() error {
 	if p.api == nil {
 		if err := p.openDatastore(); err != nil {
@@ -69,12 +25,19 @@ func (p *Process) runServer() error {
 			return fatal{err}
 		}
 	}
+	if err := p.checkPeers(); err != nil && !p.member.Removed {
+		p.member.Stop()
+		return err
+	}
 	err := p.member.Run()
 	if p.member.Removed {
 		return fatal{errors.Join(err, p.host.Files().Write(tombstoneFile, "", 0o600))}
 	}
 	if err != nil {
 		return err
+	}
+	if err := p.followDatastore(); err != nil {
+		return fatal{err}
 	}
 	if p.member.Serve(p.api); !p.member.Serving() {
 		return errors.New("waiting for the API server")
@@ -83,8 +46,33 @@ func (p *Process) runServer() error {
 	return nil
 }
 
+// followDatastore is what a server does once etcd has a quorum.
+func (p *Process) followDatastore() (err error) {
+	p.replica = p.store.record
+	if !p.opened {
+		if _, err := p.store.open(p.password); err != nil {
+			return err
+		}
+		// k3s disarms etcd's alarms at each start.
+		p.member.Cluster.Etcd.CheckQuota()
+		if p.opened, p.encryptionState = true, p.secrets[encryptionStateFile].Content; p.signsAnew {
+			p.store.servingCA = p.secrets.authority(serverCA)
+			p.world.Changed.Notify()
+		}
+		p.upkeep = p.serverUpkeep()
+	}
+	if signer := p.store.servingCA; !bytes.Equal(p.signer, signer.Key) {
+		api := *p.api
+		p.api, p.signer = &api, signer.Key
+		api.Certificate, err = signer.ServerTLS(slices.Concat(cluster.APINames(p.config.serviceCIDR(), p.domain()),
+			[]string{p.node.Name, p.node.Address.String()}, p.config["advertise-address"], p.config["node-external-ip"], p.config["tls-san"])...)
+	}
+	return err
+}
+
 // openDatastore ignores cluster-init and server once there is data. Without data or a server to join it starts a new cluster.
 func (p *Process) openDatastore() error {
+	p.password = cmp.Or(p.token.password, p.storedToken().password, rand.Text())
 	err := p.prepareEtcd()
 	switch {
 	case err != nil:
@@ -94,7 +82,7 @@ func (p *Process) openDatastore() error {
 		return p.join()
 	default:
 		if err = p.loadSecrets(); err == nil {
-			err = p.bootstrap(nil, cmp.Or(p.token.password, rand.Text()))
+			err = p.bootstrap(nil)
 		}
 	}
 	if err != nil {
@@ -119,17 +107,28 @@ func (p *Process) prepareEtcd() error {
 	return nil
 }
 
+// reopen takes the secrets from another server that accepts its token, or else from its own data.
 func (p *Process) reopen() error {
-	if p.token.password != "" && p.token.password != p.password {
-		return errors.New("bootstrap data already found and encrypted with different token")
+	stored, err := p.replica.open(p.password)
+	if p.lacksFolder() {
+		stored = nil
+	}
+	if peer, unreachable := p.findServer(); unreachable == nil && peer.member.Cluster == p.member.Cluster {
+		if err := p.checkCriticalFlags(peer); err != nil {
+			return err
+		}
+		if peer.admit(p.token, serverUser) == nil {
+			stored, err = peer.secretsFor(p.password), nil
+		}
+	}
+	if err != nil {
+		return err
 	}
 	if p.member.Address != p.node.Address {
 		return fmt.Errorf("this server is not a member of the etcd cluster: it is listed with %s", p.member.Address)
 	}
-	if peer, err := p.findServer(); err == nil && peer.member.Cluster == p.member.Cluster {
-		if err := p.checkCriticalFlags(peer); err != nil {
-			return err
-		}
+	if err := p.reconcileDisk(stored); err != nil {
+		return err
 	}
 	return p.loadSecrets()
 }
@@ -158,39 +157,49 @@ func (p *Process) join() error {
 	if peer.dataPath != walFolder {
 		return fatal{errors.New("etcd disabled on the server to join")}
 	}
-	if err := errors.Join(peer.admit(p.token, "server"), p.checkCriticalFlags(peer)); err != nil {
+	if err := errors.Join(peer.admit(p.token, serverUser), p.checkCriticalFlags(peer)); err != nil {
 		return fatal{err}
 	}
-	for name, content := range peer.secrets {
-		if own := p.host.Files().Read(tlsFolder + name); own != "" && own != content {
-			return fatal{fmt.Errorf("%s newer than datastore and could cause a cluster outage", tlsFolder+name)}
-		}
+	if p.config.get("agent-token") != peer.config.get("agent-token") {
+		return fatal{errors.New("critical configuration value mismatch between servers: agent-token")}
+	}
+	if err := p.reconcileDisk(peer.secretsFor(p.password)); err != nil {
+		return fatal{err}
 	}
 	if p.member, err = peer.member.Cluster.Join(p.server, p.node.Name, p.memberName(), p.node.Address); err != nil {
 		return fmt.Errorf("adding the etcd member: %w", err)
 	}
-	p.dataPath, p.password = walFolder, peer.password
-	return errors.Join(p.saveSecrets(peer.secrets), p.host.Files().Mkdir(walFolder))
+	// The shared certificate lacks a new server's names.
+	p.dataPath, p.store, p.replica, p.signsAnew = walFolder, peer.store, peer.store.record, true
+	if err := errors.Join(p.loadSecrets(), p.host.Files().Mkdir(walFolder)); err != nil {
+		return fatal{err}
+	}
+	return nil
 }
 
 // bootstrap starts a cluster with p.secrets: a new one, or the one in a restored etcd.
-func (p *Process) bootstrap(restored *plane.Plane, password string) error {
+func (p *Process) bootstrap(restored *plane.Plane) error {
 	stored, err := json.Marshal(p.secrets)
 	if err != nil {
 		return err
 	}
+	if _, err := pki.ParseTokenKeys([]byte(p.secrets[serviceKeyFile].Content)); err != nil {
+		return err
+	}
+	p.replica = record{key: bootstrapKey(p.password), secrets: p.secrets}
+	p.store = &datastore{record: p.replica, servingCA: p.secrets.authority(serverCA), secretsKey: p.secrets.encryptionKey()}
 	managerArgs := p.config.args("kube-controller-manager-arg")
 	p.member = p.clusters.Bootstrap(p.server, p.node.Name, p.memberName(), p.node.Address, cluster.Options{
-		Restored: restored, Seed: map[string][]byte{bootstrapKey(password): stored}, NodeOwnsMember: true,
+		Restored: restored, Seed: map[string][]byte{p.replica.key: stored}, NodeOwnsMember: true,
 		Settings: plane.Settings{
-			ServerCA: p.secrets.authority("server-ca"), ClientCA: p.secrets.authority("client-ca"), FrontProxyCA: p.secrets.authority("request-header-ca"),
-			ServiceAccountKey: []byte(p.secrets["service.key"]), Issuer: "https://kubernetes.default.svc." + p.domain(),
+			ServerCA: p.secrets.authority(serverCA), ClientCA: p.secrets.authority(clientCA), FrontProxyCA: p.secrets.authority(proxyCA),
+			ServiceAccountKey: []byte(p.secrets[serviceKeyFile].Content), Issuer: "https://kubernetes.default.svc." + p.domain(),
 			PodCIDR: cmp.Or(p.config.get("cluster-cidr"), "10.42.0.0/16"), ServiceCIDR: p.config.serviceCIDR(),
 			NodeMaskSize:  cmp.Or(managerArgs["node-cidr-mask-size-ipv4"], managerArgs["node-cidr-mask-size"]),
 			NodePortRange: p.config.get("service-node-port-range"),
 		},
 	})
-	if p.password = password; restored == nil && !p.config.on("cluster-init") {
+	if restored == nil && !p.config.on("cluster-init") {
 		p.dataPath = sqliteFile
 		return p.host.Files().Write(sqliteFile, "", 0o600)
 	}
@@ -202,18 +211,38 @@ func (p *Process) domain() string { return cmp.Or(p.config.get("cluster-domain")
 
 // serve prepares what a server offers once it has its datastore.
 func (p *Process) serve() error {
-	names := slices.Concat(cluster.APINames(p.config.serviceCIDR(), p.domain()), []string{p.node.Name, p.node.Address.String()},
-		p.config["advertise-address"], p.config["node-external-ip"], p.config["tls-san"])
-	certificate, err := p.secrets.authority("server-ca").ServerTLS(names...)
+	tokenKeys, err := pki.ParseTokenKeys([]byte(p.secrets[serviceKeyFile].Content))
 	if err != nil {
 		return err
 	}
-	p.api = &cluster.API{Certificate: certificate, ClientCAs: pki.Pool(p.secrets.authority("client-ca").Cert), Version: p.version}
-	p.upkeep = &cluster.Upkeep{Labels: map[string]string{"node-role.kubernetes.io/control-plane": "true"}}
-	if p.dataPath != walFolder {
-		return nil
+	p.secretsKey = p.secrets.encryptionKey()
+	p.api = &cluster.API{
+		ClientCAs: pki.Pool(p.secrets.authority(clientCA).Cert), Version: p.version, Supervisor: supervisor{p},
+		Keys: &cluster.Keys{
+			ProxyCAs: pki.Pool(p.secrets.authority(proxyCA).Cert), ProxyName: "system:auth-proxy", ServiceAccount: tokenKeys,
+			RootCA: p.secrets.authority(serverCA).Cert, ClientCA: p.secrets.authority(clientCA),
+		},
 	}
-	p.upkeep.Labels[cluster.EtcdLabel] = "true"
-	p.upkeep.Annotations = map[string]string{cluster.MemberNameAnnotation: p.member.Name, cluster.MemberAddressAnnotation: p.member.Address.String()}
+	files := p.host.Files()
+	p.signsAnew = p.signsAnew || files.Exists(regenerateFile.path())
+	if err := errors.Join(files.Remove(regenerateFile.path()), p.enrol(p)); err != nil || p.dataPath != walFolder {
+		return err
+	}
+	p.member.Quota, _ = strconv.ParseInt(p.config.args("etcd-arg")["quota-backend-bytes"], 10, 64)
+	if p.etcdPeer, err = p.secrets.authority(etcdPeerCA).ClientTLS("etcd-peer"); err != nil {
+		return err
+	}
 	return p.serveEtcd()
+}
+
+func (p *Process) serverUpkeep() *cluster.Upkeep {
+	upkeep := &cluster.Upkeep{Labels: map[string]string{"node-role.kubernetes.io/control-plane": "true"}, Annotations: map[string]string{}}
+	if p.encryptionState != "" {
+		upkeep.Annotations[encryptionAnnotation] = p.encryptionState
+	}
+	if p.dataPath == walFolder {
+		upkeep.Labels[cluster.EtcdLabel] = "true"
+		upkeep.Annotations[cluster.MemberNameAnnotation], upkeep.Annotations[cluster.MemberAddressAnnotation] = p.member.Name, p.member.Address.String()
+	}
+	return upkeep
 }

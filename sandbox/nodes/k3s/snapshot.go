@@ -83,20 +83,19 @@ func (p *Process) reset(ctx context.Context, call *jail.Call) error {
 	if err != nil {
 		return err
 	}
-	password := cmp.Or(p.token.password, p.password)
+	p.password = cmp.Or(p.token.password, p.storedToken().password)
 	var restored *plane.Plane
 	var stored []byte
 	p.world.Unlocked(func() {
 		if restored, err = p.clusters.Restore(snapshot); err == nil {
-			stored, err = restored.Get(ctx, bootstrapKey(password))
+			stored, err = restored.Get(ctx, bootstrapKey(p.password))
 		}
 	})
-	var shared secrets
-	if err == nil && json.Unmarshal(stored, &shared) != nil {
-		err = errors.New("bootstrap data already found and encrypted with different token")
+	if err == nil && json.Unmarshal(stored, &p.secrets) != nil {
+		err = errDifferentToken
 	}
 	if err = cmp.Or(err, ctx.Err()); err == nil {
-		err = p.saveSecrets(shared)
+		err = errors.Join(p.writeSecrets(p.secrets), p.writeToken(tokenFile, serverUser, p.password))
 	}
 	if err != nil {
 		if restored != nil {
@@ -106,7 +105,7 @@ func (p *Process) reset(ctx context.Context, call *jail.Call) error {
 	}
 	p.Erase()
 	fmt.Fprintln(&call.Output, "Managed etcd cluster membership has been reset, restart without --cluster-reset flag now.")
-	return errors.Join(p.host.Files().Remove(etcdFolder), p.nameMember(), p.bootstrap(restored, password))
+	return errors.Join(p.host.Files().Remove(etcdFolder), p.nameMember(), p.bootstrap(restored))
 }
 
 func (p *Process) snapshotToRestore(ctx context.Context, call *jail.Call) ([]byte, error) {

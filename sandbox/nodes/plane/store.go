@@ -109,6 +109,18 @@ func (p *Plane) Put(ctx context.Context, key string, value []byte) error {
 	return err
 }
 
+// Replace writes a key and, in the same step, deletes oldKey if that is another.
+func (p *Plane) Replace(ctx context.Context, oldKey, key string, value []byte) error {
+	steps := []*etcdserverpb.RequestOp{{Request: &etcdserverpb.RequestOp_RequestPut{RequestPut: &etcdserverpb.PutRequest{Key: []byte(key), Value: value}}}}
+	if oldKey != key {
+		steps = append(steps, &etcdserverpb.RequestOp{Request: &etcdserverpb.RequestOp_RequestDeleteRange{
+			RequestDeleteRange: &etcdserverpb.DeleteRangeRequest{Key: []byte(oldKey)},
+		}})
+	}
+	_, err := etcdserverpb.NewKVClient(p.etcd).Txn(ctx, &etcdserverpb.TxnRequest{Success: steps})
+	return err
+}
+
 // Snapshot returns etcd's database, followed by its checksum.
 func (p *Plane) Snapshot(ctx context.Context) ([]byte, error) {
 	stream, err := etcdserverpb.NewMaintenanceClient(p.etcd).Snapshot(ctx, &etcdserverpb.SnapshotRequest{})
