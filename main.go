@@ -16,7 +16,7 @@ import (
 // name is every component's. Were it the cluster's, an edit of that would look like another cluster, and pass the guard.
 const name = "main"
 
-func main() { pulumi.Run(run) }
+func main() { stack.Run(run) }
 
 // run is stack.New, written out.
 func run(ctx *pulumi.Context) error {

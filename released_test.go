@@ -140,6 +140,7 @@ func releasedProgram(edit func(*componentArgs), giveFacts bool) pulumi.RunFunc {
 		ctx.Export("nodes", nodes.Nodes)
 		ctx.Export("ingressAddresses", balancers.Addresses)
 		ctx.Export("monthlyCost", nodes.MonthlyCost)
+		exportLaterOutputs(ctx, net, nodes)
 		if file.Addons.OIDC.IsEnabled() {
 			ctx.Export("oidcKubeconfig", extras.OIDCKubeconfig)
 		}
@@ -185,4 +186,12 @@ func releasedExample(distribution spec.Distribution) pulumi.RunFunc {
 		_, err = nodes.WaitReady(ctx, cni, controller)
 		return err
 	}
+}
+
+// exportLaterOutputs adds what the release did not have, so that whole programs can be compared.
+func exportLaterOutputs(ctx *pulumi.Context, net *network.Network, nodes *cluster.Cluster) {
+	ctx.Export("apiAddress", nodes.APIAddress)
+	ctx.Export("gateway", nodes.Gateway)
+	ctx.Export("networkId", net.ID)
+	ctx.Export("versions", pulumi.ToStringMap(nodes.Versions))
 }

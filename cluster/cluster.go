@@ -5,7 +5,6 @@
 package cluster
 
 import (
-	"context"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,7 +14,6 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/hk8s/hk8s/internal/config"
-	"github.com/hk8s/hk8s/internal/infra/hetzner"
 	"github.com/hk8s/hk8s/internal/operate"
 	"github.com/hk8s/hk8s/internal/plan"
 	"github.com/hk8s/hk8s/internal/state"
@@ -64,6 +62,12 @@ type Cluster struct {
 	APIEndpoint, CACertificate pulumi.StringOutput
 	// KubernetesVersion is the exact version that the cluster is brought to.
 	KubernetesVersion string
+	// Versions are those that the cluster is brought to: kubernetes, and talos or k3s.
+	Versions map[string]string
+	// APIAddress has those of ipv4, ipv6 and privateIP at which the API's balancer, floating IP or node serves it.
+	APIAddress pulumi.StringMapOutput
+	// Gateway has the gateway's name, ipv4, ipv6 and privateIP. It is empty when there is none.
+	Gateway pulumi.StringMapOutput
 	// Nodes has a map for each static node: name, pool, role, serverType, location, privateIP, ipv4 and ipv6.
 	Nodes pulumi.ArrayOutput
 	// MonthlyCost has currency, min and max, before VAT. The last two differ when a pool is autoscaled.
@@ -86,7 +90,7 @@ type builder struct {
 	names   state.Names
 	cluster *Cluster
 	account *step.Account
-	log     step.Log
+	log     *step.Log
 	scope   *step.Scope
 	// protected is set when the caller has given the cluster Pulumi's Protect.
 	protected atomic.Bool
@@ -101,6 +105,8 @@ type builder struct {
 	sshKeyID      pulumi.IntOutput
 	// usersKeys are the names that the project has for users' SSH keys, by key.
 	usersKeys pulumi.StringMapOutput
+	// typesToOrder are the types in stock for new servers, by pool name. It is nil unless a pool has fallback types.
+	typesToOrder map[string]string
 	// placementGroups are by their names within the cluster.
 	placementGroups map[string]*hcloud.PlacementGroup
 	// snapshots are the ids of the images that hk8s builds, by server type. It is nil where it builds none.
@@ -143,12 +149,13 @@ func New(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOpt
 	if err := step.Register(ctx, state.ClusterType, name, c, opts...); err != nil {
 		return nil, err
 	}
-	b.cluster, b.log = c, step.NewLog(ctx, c)
+	b.cluster = c
 
 	for _, declare := range []func() error{
 		b.openScope,
 		b.settleVersions,
 		b.newOperator,
+		b.settleTypes,
 		b.declareGuard,
 		b.declareSecrets,
 		b.declareShared,
@@ -172,8 +179,8 @@ func New(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOpt
 	}
 	b.warn()
 	b.describeAutoscaling()
-	c.KubernetesVersion, c.RecoverySecrets = string(b.plan.Kubernetes), b.secrets.Value
-	c.Nodes, c.MonthlyCost = b.describeNodes(), b.monthlyCost()
+	b.setOutputs()
+	c.RecoverySecrets = b.secrets.Value
 	b.scope.KnowAs(c.Provider, b.plan.Name)
 	c.publishFacts(ctx)
 	return c, b.scope.Finish(c, pulumi.Map{"apiEndpoint": c.APIEndpoint})
@@ -189,21 +196,6 @@ func (b *builder) warn() {
 	for _, warning := range b.plan.Distribution.Warnings(b.plan) {
 		b.log.Warn("%s", warning)
 	}
-}
-
-func (b *builder) monthlyCost() pulumi.MapOutput {
-	return step.Read(b.ctx, b.account, func(context.Context, *hetzner.Client) (map[string]any, error) {
-		catalogue, err := b.account.Catalogue()
-		if err != nil {
-			return nil, err
-		}
-		cost := plan.Price(b.plan.GuardInput(), catalogue)
-		output := map[string]any{"currency": cost.Currency, "min": cost.Least(), "max": cost.Most()}
-		if cost.Err != nil {
-			output["incomplete"] = true
-		}
-		return output, nil
-	}).(pulumi.MapOutput)
 }
 
 // DeletedWith is the option for everything inside the cluster. A destroy then skips those resources,

@@ -70,7 +70,8 @@ func (s Spec) pools() []plan.Pool {
 func (s Spec) newPool(parentPath, name string, given PoolSpec, autoscale *Autoscale) plan.Pool {
 	pool := plan.Pool{
 		Name: name, Path: config.Key(parentPath, name), ServerType: given.ServerType, Location: cmp.Or(given.Location, s.Location),
-		Nodes: plan.NumberNodes(s.Name, name, valueOr(given.Count, 0), given.Omit), Autoscale: (*state.Autoscale)(autoscale), MaxUnavailable: 1,
+		FallbackTypes: given.FallbackTypes,
+		Nodes:         plan.NumberNodes(s.Name, name, valueOr(given.Count, 0), given.Omit), Autoscale: (*state.Autoscale)(autoscale), MaxUnavailable: 1,
 		IPv4: valueOr(given.PublicIPv4, !given.Private), IPv6: valueOr(given.PublicIPv6, !given.Private),
 		Spread: valueOr(given.PlacementGroup, autoscale == nil), Backups: given.Backups, FirewallIDs: given.FirewallIDs,
 		Labels: given.Labels, Annotations: given.Annotations, HetznerLabels: given.HetznerLabels,

@@ -15,6 +15,8 @@ import (
 type endpoint struct {
 	// public and private are nil when it has no such address.
 	public, private pulumi.StringInput
+	// addresses are all of its own, for the output. It is nil when the address is a node's.
+	addresses pulumi.StringMap
 	// names are what the API's certificates have to cover, besides each node's own address.
 	names pulumi.StringArray
 	// parts have to exist before the address works.
@@ -56,7 +58,7 @@ func (b *builder) declareFloatingIP() error {
 	if err != nil {
 		return err
 	}
-	b.endpoint.public = address.IpAddress
+	b.endpoint.public, b.endpoint.addresses = address.IpAddress, pulumi.StringMap{"ipv4": address.IpAddress}
 	owner := hcloud.RdnsArgs{FloatingIpId: step.IntID(address.ID())}
 	return b.declareReverseDNS(b.cluster, b.names.Child("api-floating"), owner, address.IpAddress, b.apiReverseFacts())
 }
@@ -103,10 +105,11 @@ func (b *builder) declareAPIBalancer() error {
 	}
 
 	b.endpoint.private, b.endpoint.parts = attachment.Ip, []pulumi.Resource{service, target}
+	b.endpoint.addresses = pulumi.StringMap{"privateIP": attachment.Ip}
 	if private {
 		return nil
 	}
-	b.endpoint.public = balancer.Ipv4
+	b.endpoint.public, b.endpoint.addresses["ipv4"], b.endpoint.addresses["ipv6"] = balancer.Ipv4, balancer.Ipv4, balancer.Ipv6
 	owner := hcloud.RdnsArgs{LoadBalancerId: id}
 	if err := b.declareReverseDNS(b.cluster, name+"-ipv4", owner, balancer.Ipv4, b.apiReverseFacts()); err != nil {
 		return err

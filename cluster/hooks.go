@@ -20,6 +20,7 @@ func (b *builder) openScope() (err error) {
 	if b.scope, err = step.Open(b.ctx, string(b.names), "cluster", b.args.Network); err != nil {
 		return err
 	}
+	b.log = b.scope.NewLog(b.cluster, "Cluster "+b.plan.Name)
 	store := &hetzner.KeyLabels{Client: b.account.Client, Name: b.plan.SSHKeyName()}
 	b.ledgerAtStart = step.Read(b.ctx, b.account, func(ctx context.Context, _ *hetzner.Client) (map[string]string, error) {
 		labels, _, err := store.Read(ctx)

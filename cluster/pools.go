@@ -155,8 +155,12 @@ func (b *builder) lateInput(entry operate.Entry, pools []plan.Pool, servers []*s
 	digests := pulumi.All(b.seed.Value, b.inClusterToken()).ApplyT(func(values []any) (map[string]string, error) {
 		return b.plan.SettingsDigests(pools, remote.Seed(values[0].(string)), values[1].(string))
 	})
+	keys := pulumi.All(b.seed.Value, b.inClusterToken()).ApplyT(func(values []any) (map[string]map[string]string, error) {
+		return b.plan.KeyDigests(pools, remote.Seed(values[0].(string)), values[1].(string))
+	})
 	late := pulumi.Map{
-		"servers": ids, "settings": pulumi.Unsecret(digests), "controlPlanes": b.controlPlaneAddresses(), "unfinished": b.unfinished(entry),
+		"servers": ids, "settings": pulumi.Unsecret(digests), "keys": pulumi.Unsecret(keys),
+		"controlPlanes": b.controlPlaneAddresses(), "unfinished": b.unfinished(entry),
 	}
 	if len(volumes) > 0 {
 		late["volumes"] = volumes

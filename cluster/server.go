@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -32,6 +33,13 @@ func privateIP(s *hcloud.Server) pulumi.StringOutput {
 		}
 		return valueOr(networks[0].Ip, "")
 	}).(pulumi.StringOutput)
+}
+
+// settleTypes waits for Hetzner's stock, when a pool has fallback types.
+func (b *builder) settleTypes() (err error) {
+	b.typesToOrder, err = b.operator.SettleTypes(b.ctx.Context())
+	b.plan = b.operator.Plan
+	return err
 }
 
 // declareShared declares what several pools use.
@@ -144,7 +152,7 @@ func (b *builder) serverArgs(pool plan.Pool, node plan.Node, protected bool) *hc
 	}
 	args := &hcloud.ServerArgs{
 		Name:              pulumi.String(name),
-		ServerType:        pulumi.String(pool.ServerType),
+		ServerType:        pulumi.String(cmp.Or(b.typesToOrder[pool.Name], pool.ServerType)),
 		Location:          pulumi.String(pool.Location),
 		Image:             b.imageOf(pool),
 		Labels:            pulumi.ToStringMap(labels),
@@ -190,16 +198,4 @@ func (b *builder) declareVolume(parent pulumi.Resource, resourceName string, s *
 	}, pulumi.Parent(parent), pulumi.DeleteBeforeReplace(true), b.retireFirst(), b.scope.Adopt(func(ctx context.Context) (string, error) {
 		return b.scope.Survey.AttachmentToAdopt(ctx, s.name, resourceName)
 	}))
-}
-
-func (b *builder) describeNodes() pulumi.ArrayOutput {
-	var nodes pulumi.Array
-	for _, s := range b.servers {
-		nodes = append(nodes, pulumi.StringMap{
-			"name": pulumi.String(s.name), "pool": pulumi.String(s.pool.Name), "role": pulumi.String(s.pool.Role()),
-			"serverType": pulumi.String(s.pool.ServerType), "location": pulumi.String(s.pool.Location),
-			"privateIP": privateIP(s.Server), "ipv4": s.Ipv4Address, "ipv6": s.Ipv6Address,
-		})
-	}
-	return nodes.ToArrayOutput()
 }

@@ -164,6 +164,9 @@ type PoolSpec struct {
 	// ServerType is the Hetzner server type. A change rescales the nodes in turn, within one
 	// architecture. It is required.
 	ServerType string `json:"serverType,omitempty" clean:"lower"`
+	// FallbackTypes are taken in this order for a new server while serverType is sold out. They need its
+	// architecture, and a node that has one keeps it. Not for an autoscaled pool. Default: none.
+	FallbackTypes []string `json:"fallbackTypes,omitempty" clean:"lower"`
 	// Location cannot change while the pool has servers. Default: the cluster's.
 	Location string `json:"location,omitempty" clean:"lower"`
 	// Count is the number of nodes, up to 100. It is required, unless the pool has autoscale.

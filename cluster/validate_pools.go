@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	maxPools, maxName = 50, 63
+	maxPools, maxName, maxFallbackTypes = 50, 63, 10
 	// autoscalerSuffix is the longest that the autoscaler adds to a group to name a server.
 	autoscalerSuffix = "-0123456789abcdef"
 )
@@ -39,6 +39,7 @@ func (v validator) checkPool(f *config.Faults, pool plan.Pool) {
 	if pool.ServerType == "" {
 		f.Add(pool.Path+".serverType", "is required; name a Hetzner server type, such as cpx22 or cax21")
 	}
+	checkFallbackTypes(f, pool)
 	if pool.Location != v.Location {
 		hetzner.CheckLocation(f, pool.Path+".location", pool.Location, v.Location)
 	}
@@ -54,6 +55,23 @@ func (v validator) checkPool(f *config.Faults, pool plan.Pool) {
 	hetzner.CheckFirewallIDs(f, pool.Path+".firewallIds", pool.FirewallIDs)
 	if len(pool.FirewallIDs) > 0 && !pool.IPv4 && !pool.IPv6 {
 		f.Add(pool.Path+".firewallIds", "Hetzner's firewalls filter only public traffic, and the pool has no public address")
+	}
+}
+
+func checkFallbackTypes(f *config.Faults, pool plan.Pool) {
+	path := pool.Path + ".fallbackTypes"
+	if len(pool.FallbackTypes) > 0 && pool.Autoscale != nil {
+		f.Add(path, "does not apply to an autoscaled pool, which has one type; add a second pool, which the autoscaler takes when the first cannot grow")
+	}
+	if !f.Limit(path, len(pool.FallbackTypes), maxFallbackTypes) {
+		return
+	}
+	for i, name := range pool.FallbackTypes {
+		if name == "" {
+			f.Add(config.Index(path, i), "is empty; name a Hetzner server type, such as cpx32")
+		} else if slices.Contains(pool.Types()[:i+1], name) {
+			f.Add(config.Index(path, i), "%s is among the pool's types already", name)
+		}
 	}
 }
 

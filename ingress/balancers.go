@@ -29,9 +29,9 @@ type LoadBalancers struct {
 	pulumi.ResourceState
 	// Pools are the load balancer pools, by name.
 	Pools map[string]*LoadBalancerPool
-	// Addresses has a map for each balancer, with its name, location and nodePorts. A pool's has
-	// pool, privateIP, and unless it is private, ipv4 and ipv6. Only the cluster knows the addresses
-	// of the cloud controller manager's balancer, so that has service, the Service to ask.
+	// Addresses has a map for each balancer, with its name, location, nodePorts, privateIP, and unless it
+	// is private, ipv4 and ipv6. A pool's also has pool. The cloud controller manager's also has service, and
+	// lacks the addresses until it exists, and in a cluster that the program does not declare.
 	Addresses pulumi.ArrayOutput
 }
 
@@ -86,9 +86,7 @@ func NewLoadBalancers(ctx *pulumi.Context, name string, args LoadBalancerArgs, o
 		}
 	}
 	if args.hasServiceBalancer() {
-		address := args.address(args.serviceBalancerName(), args.Service.withDefaults(args.Location))
-		address["service"] = pulumi.String(args.service())
-		addresses = append(addresses, address)
+		addresses = append(addresses, args.serviceAddress(scope, guard))
 	}
 	c.Addresses = addresses.ToArrayOutput()
 	return c, scope.Finish(c, pulumi.Map{"addresses": c.Addresses})

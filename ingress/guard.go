@@ -30,8 +30,12 @@ func hasPool(e state.Ingress, match func(pool string) bool) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(e.Balancers)), func(b state.Balancer) bool { return b.Pool != "" && match(b.Pool) })
 }
 
-func newGuard(scope *step.Scope, parent pulumi.Resource, name string, args LoadBalancerArgs) (pulumi.Resource, error) {
-	return step.GuardChange(scope, parent, name+"-addresses", args.exposure(), checkChange)
+func newGuard(scope *step.Scope, parent pulumi.Resource, name string, args LoadBalancerArgs) (*pulumi.Stash, error) {
+	awaiting, err := args.awaitServiceBalancer(scope, name)
+	if err != nil {
+		return nil, err
+	}
+	return step.GuardChange(scope, parent, name+"-addresses", args.exposure(), checkChange, awaiting)
 }
 
 // checkChange says what a change does to the addresses and their traffic, and refuses to lose a protected one.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hk8s/hk8s/internal/config"
 	"github.com/hk8s/hk8s/internal/infra/hetzner"
+	"github.com/hk8s/hk8s/internal/machine"
 	"github.com/hk8s/hk8s/internal/state"
 	"github.com/hk8s/hk8s/internal/step"
 )
@@ -49,6 +50,8 @@ type Network struct {
 	GatewayFirewallID pulumi.IntOutput
 	// The ids of the subnets, as hcloud resources take them.
 	ControlPlaneSubnetID, WorkerSubnetID, AutoscaledSubnetID, BalancerSubnetID pulumi.StringOutput
+
+	log *step.Log
 }
 
 // Validate reports every fault in the plain fields.
@@ -102,6 +105,8 @@ func New(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOpt
 		return nil, err
 	}
 	account := step.NewAccount(ctx, args.Token, args.Endpoint)
+	n.log = scope.NewLog(n, "Network of "+args.Cluster)
+	scope.Account = account
 	scope.KnowAs(n)
 	n.takeSurvey(scope, name, account)
 
@@ -127,7 +132,7 @@ func New(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOpt
 		}
 	}
 	if slices.ContainsFunc(args.FirewallRules, func(r Rule) bool { return r.Direction == Out }) {
-		step.NewLog(ctx, n).Warn("network.firewallRules has a rule for out, so Hetzner blocks all other outgoing traffic; nodes need DNS, NTP and HTTPS")
+		n.log.Warn("network.firewallRules has a rule for out, so Hetzner blocks all other outgoing traffic; nodes need DNS, NTP and HTTPS")
 	}
 	return n, scope.Finish(n, pulumi.Map{"id": n.ID})
 }
@@ -163,7 +168,7 @@ func (n *Network) declareGuard(scope *step.Scope, name string, account *step.Acc
 		Late: late,
 		Check: func(run context.Context, change state.Change[state.Network]) error {
 			if len(caller) > 0 && (change.Old == nil || !slices.Equal(change.Old.Caller, caller)) {
-				step.NewLog(scope.Context, n).Plan("network.allow has auto, which is %v here. A run from anywhere else, such as CI, will see a firewall change, "+
+				n.log.Plan(machine.Ordering, "network.allow has auto, which is %v here. A run from anywhere else, such as CI, will see a firewall change, "+
 					"and its `up` locks this address out.", caller)
 			}
 			return errors.Join(callerErr, checkGuard(run, account, change))
@@ -216,8 +221,9 @@ func (n *Network) declareSubnets(scope *step.Scope, name string, opts []pulumi.R
 
 func (n *Network) declareFirewall(scope *step.Scope, name, suffix string, rules []Rule, caller []netip.Prefix, opts []pulumi.ResourceOption) (pulumi.IntOutput, error) {
 	var inputs hcloud.FirewallRuleArray
-	for _, rule := range rules {
+	for i, rule := range rules {
 		rule = rule.resolved(caller)
+		rules[i] = rule
 		input := hcloud.FirewallRuleArgs{Direction: pulumi.String(rule.Direction), Protocol: pulumi.String(rule.Protocol)}
 		if rule.Description != "" {
 			input.Description = pulumi.String(rule.Description)
@@ -232,11 +238,15 @@ func (n *Network) declareFirewall(scope *step.Scope, name, suffix string, rules 
 		}
 		inputs = append(inputs, input)
 	}
+	narrated, err := narrateRules(scope, n.log, name+suffix, n.Args.Cluster+suffix, rules)
+	if err != nil {
+		return pulumi.IntOutput{}, err
+	}
 	firewall, err := step.Declare(scope, hcloud.NewFirewall, name+suffix, &hcloud.FirewallArgs{
 		Name:   pulumi.String(n.Args.Cluster + suffix),
 		Labels: pulumi.ToStringMap(hetzner.Labels(n.Args.Cluster)),
 		Rules:  inputs,
-	}, opts...)
+	}, append(slices.Clone(opts), narrated)...)
 	if err != nil {
 		return pulumi.IntOutput{}, err
 	}

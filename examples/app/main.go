@@ -11,7 +11,7 @@ import (
 	"github.com/hk8s/hk8s/stack"
 )
 
-func main() { pulumi.Run(run) }
+func main() { stack.Run(run) }
 
 func run(ctx *pulumi.Context) error {
 	s, err := stack.New(ctx, "shop", stack.Args{Spec: stack.Spec{

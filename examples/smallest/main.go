@@ -12,7 +12,7 @@ import (
 	"github.com/hk8s/hk8s/stack"
 )
 
-func main() { pulumi.Run(run) }
+func main() { stack.Run(run) }
 
 func run(ctx *pulumi.Context) error {
 	node := cluster.PoolSpec{ServerType: "cx23", Count: new(1)}

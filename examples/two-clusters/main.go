@@ -18,7 +18,7 @@ import (
 	"github.com/hk8s/hk8s/stack"
 )
 
-func main() { pulumi.Run(run) }
+func main() { stack.Run(run) }
 
 func run(ctx *pulumi.Context) error {
 	settings := config.New(ctx, "")

@@ -92,12 +92,3 @@ type Kubernetes interface {
 	Evict(ctx context.Context, name string, force bool) (remaining []string, err error)
 	Delete(ctx context.Context, name string) error
 }
-
-// Log reports to the user.
-type Log interface {
-	Progress(format string, args ...any)
-	Info(format string, args ...any)
-	// Plan is Info in a preview, and nothing otherwise.
-	Plan(format string, args ...any)
-	Warn(format string, args ...any)
-}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/hk8s/hk8s/internal/kube"
+	"github.com/hk8s/hk8s/internal/machine"
 	"github.com/hk8s/hk8s/internal/state"
 	"github.com/hk8s/hk8s/internal/wait"
 )
@@ -19,7 +20,7 @@ func (c *Cluster) APIInput() state.API {
 // NarrateAPI tells a preview that the API moves.
 func (c *Cluster) NarrateAPI(_ context.Context, change state.Change[state.API]) error {
 	if change.Old != nil && change.Old.Address != change.New.Address {
-		c.Log.Plan("API: its address changes from %s to %s. Fetch the kubeconfig again afterwards.", change.Old.Address, cmp.Or(change.New.Address, "a new one"))
+		c.Log.Plan(machine.Connecting, "API: its address changes from %s to %s. Fetch the kubeconfig again afterwards.", change.Old.Address, cmp.Or(change.New.Address, "a new one"))
 	}
 	return nil
 }

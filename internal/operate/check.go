@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hk8s/hk8s/internal/config"
 	"github.com/hk8s/hk8s/internal/machine"
@@ -87,8 +88,12 @@ func (c *Cluster) forecast(ctx context.Context, f plan.Forecast) error {
 			return err
 		}
 	}
-	for _, sentence := range f.Narration() {
-		c.Log.Plan("%s", sentence)
+	stage := machine.Workers
+	if f.ControlPlane {
+		stage = machine.ControlPlanes
+	}
+	if sentences := f.Narration(); len(sentences) > 0 {
+		c.Log.Plan(stage, "%s", strings.Join(sentences, "\n"))
 	}
 	for name := range f.New.Pools {
 		if pool, _ := c.Plan.Pool(name); slices.ContainsFunc(f.Disruptions(name), func(d plan.Disruption) bool { return d.Drains }) {
@@ -144,5 +149,6 @@ func (c *Cluster) checkStock(pool plan.Pool) error {
 	if err != nil {
 		return err
 	}
-	return catalogue.CheckOrder(pool.ServerType, pool.Location)
+	_, err = pool.TypeToOrder(catalogue)
+	return err
 }

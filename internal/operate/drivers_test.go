@@ -22,10 +22,11 @@ var (
 	errStarting = errors.New("it is starting with its new configuration")
 )
 
-func (driver) Progress(string, ...any) {}
-func (driver) Info(string, ...any)     {}
-func (driver) Plan(string, ...any)     {}
-func (driver) Warn(string, ...any)     {}
+func (driver) Progress(string, ...any)            {}
+func (driver) Info(string, ...any)                {}
+func (driver) Plan(machine.Stage, string, ...any) {}
+func (driver) Status(string, ...any)              {}
+func (driver) Warn(string, ...any)                {}
 
 func (w *world) serverOf(m machine.Machine) *server {
 	return w.find(func(s *server) bool { return s.ID == m.ID })

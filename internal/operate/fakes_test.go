@@ -137,8 +137,9 @@ func (m *messages) add(format string, args ...any) {
 	m.lines = append(m.lines, fmt.Sprintf(format, args...))
 }
 
-func (*messages) Progress(string, ...any)           {}
-func (m *messages) Info(format string, args ...any) { m.add(format, args...) }
-func (m *messages) Plan(format string, args ...any) { m.add(format, args...) }
-func (m *messages) Warn(format string, args ...any) { m.add(format, args...) }
-func (m *messages) String() string                  { return strings.Join(m.lines, "\n") }
+func (*messages) Progress(string, ...any)                            {}
+func (m *messages) Info(format string, args ...any)                  { m.add(format, args...) }
+func (m *messages) Plan(_ machine.Stage, format string, args ...any) { m.add(format, args...) }
+func (m *messages) Status(format string, args ...any)                { m.add(format, args...) }
+func (m *messages) Warn(format string, args ...any)                  { m.add(format, args...) }
+func (m *messages) String() string                                   { return strings.Join(m.lines, "\n") }

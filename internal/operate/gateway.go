@@ -20,7 +20,7 @@ func (c *Cluster) CheckGateway(_ context.Context, change state.Change[state.Gate
 	case change.Old.Server != change.New.Server:
 		c.Log.Warn("network.gateway: %s is a new server, with another public address. Private nodes have no way out until it is ready.", c.Plan.GatewayName())
 	case change.Old.Revision != change.New.Revision:
-		c.Log.Plan("%s", plan.RevisionSentence(c.Plan.GatewayName(), ubuntu.AtNextBoot))
+		c.Log.Plan(machine.Networking, "%s", plan.RevisionSentence(c.Plan.GatewayName(), ubuntu.AtNextBoot))
 	}
 	return nil
 }

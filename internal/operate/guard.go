@@ -6,8 +6,11 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
 	"github.com/hk8s/hk8s/internal/config"
 	"github.com/hk8s/hk8s/internal/infra/hetzner"
+	"github.com/hk8s/hk8s/internal/machine"
 	"github.com/hk8s/hk8s/internal/plan"
 	"github.com/hk8s/hk8s/internal/state"
 )
@@ -57,8 +60,17 @@ func (c *Cluster) checkAtHetzner(ctx context.Context, change state.Change[state.
 	if err := c.checkClaims(ctx, c.Plan.LocationsLeft(old, servers)); err != nil {
 		return err
 	}
+	has := func(node string) string {
+		if i := slices.IndexFunc(servers, func(s *hcloud.Server) bool { return s.Name == node }); i >= 0 {
+			return servers[i].ServerType.Name
+		}
+		return ""
+	}
+	for _, sentence := range c.Plan.DescribeFallbacks(has, catalogue) {
+		c.Log.Plan(machine.Ordering, "%s", sentence)
+	}
 	if text := plan.DescribeCost(change.Old, change.New, catalogue); text != "" {
-		c.Log.Plan("%s", text)
+		c.Log.Plan(machine.Ordering, "%s", text)
 	}
 	return nil
 }

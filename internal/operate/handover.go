@@ -3,6 +3,7 @@ package operate
 import (
 	"context"
 
+	"github.com/hk8s/hk8s/internal/machine"
 	"github.com/hk8s/hk8s/internal/rollout"
 	"github.com/hk8s/hk8s/internal/state"
 )
@@ -20,7 +21,7 @@ func (c *Cluster) deferHandover(ctx context.Context, change state.Change[state.P
 func (c *Cluster) NarrateHandover(change state.Change[state.Handover]) {
 	for _, name := range change.Before().Serving {
 		if pool, stays := c.Plan.Pool(name); stays && !pool.Schedulable {
-			c.Log.Plan("Hand over: pool %s stops taking pods and traffic, once the workers have joined.", name)
+			c.Log.Plan(machine.HandingOver, "Hand over: pool %s stops taking pods and traffic, once the workers have joined.", name)
 		}
 	}
 }

@@ -70,7 +70,8 @@ func (c *Cluster) SnapshotIDs(ctx context.Context, client *hetzner.Client, build
 	ids := map[string]string{}
 	for _, pool := range c.Plan.PoolsWhere(plan.Pool.CanHaveNodes) {
 		ids[pool.ServerType] = noSnapshot
-		if id, built := snapshots[catalogue.ServerTypes[pool.ServerType].Architecture]; built {
+		serverType, _ := pool.SmallestType(catalogue)
+		if id, built := snapshots[serverType.Architecture]; built {
 			ids[pool.ServerType] = strconv.FormatInt(id, 10)
 		}
 	}

@@ -66,7 +66,7 @@ func (c *Cluster) replaceNode(ctx context.Context, m machine.Machine) error {
 	c.warn(c.Plan.DrainWarnings(pool))
 	switch {
 	case c.Preview:
-		c.Log.Plan("Replace: %s is drained, leaves etcd if it is a member, and its server is deleted before the new one is created.", m.Name)
+		c.Log.Plan(machine.Replacing, "Replace: %s is drained, leaves etcd if it is a member, and its server is deleted before the new one is created.", m.Name)
 		return nil
 	case replacement.Restoring && errors.Is(unreachable, rollout.ErrNoQuorum):
 		return c.checkRestoreReady(ctx) // There is no cluster to leave, and the snapshot has to be all that is needed.

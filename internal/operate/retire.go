@@ -37,7 +37,7 @@ func (c *Cluster) RetireNode(ctx context.Context, reason state.Reason, m machine
 	case reason == state.Replacing:
 		err = c.replaceNode(ctx, m)
 	case c.Preview:
-		c.Log.Plan("Remove: %s, last, once the other nodes are done: it is drained, leaves etcd if it is a member, and then its server is deleted.", m.Name)
+		c.Log.Plan(machine.Removing, "Remove: %s, last, once the other nodes are done: it is drained, leaves etcd if it is a member, and then its server is deleted.", m.Name)
 	default:
 		err = c.removeNode(ctx, m)
 	}
@@ -136,7 +136,7 @@ func (c *Cluster) RetirePool(ctx context.Context, reason state.Reason, last stat
 		case last.Protected:
 			return fmt.Errorf("the pool %s is protected, so its nodes are not drained; take the program's Protect off in a run of its own first", name)
 		case c.Preview:
-			c.Log.Plan("Remove: the autoscaled nodes of pool %s, last, one at a time: each is drained, and then its server is deleted.", name)
+			c.Log.Plan(machine.Removing, "Remove: the autoscaled nodes of pool %s, last, one at a time: each is drained, and then its server is deleted.", name)
 		default:
 			return c.retireGroup(ctx, name)
 		}

@@ -61,7 +61,7 @@ func Price(shape state.Cluster, catalogue *hetzner.Catalogue) Cost {
 	}
 	var pools []state.PoolShape
 	for _, name := range slices.Sorted(maps.Keys(shape.Pools)) {
-		pools = append(pools, shape.Pools[name])
+		pools = append(pools, byType(shape.Pools[name])...)
 	}
 	if shape.Gateway != nil {
 		pools = append(pools, *shape.Gateway)
@@ -97,6 +97,21 @@ func Price(shape state.Cluster, catalogue *hetzner.Catalogue) Cost {
 			strings.Join(slices.Sorted(maps.Keys(unread)), " and "), cmp.Or(catalogue.PriceErr, errors.New("it lists none")))
 	}
 	return c
+}
+
+// byType splits a pool into parts whose nodes have one type.
+func byType(pool state.PoolShape) []state.PoolShape {
+	var parts []state.PoolShape
+	for _, node := range slices.Sorted(maps.Keys(pool.Fallbacks)) {
+		part := pool
+		part.ServerType, part.Nodes = pool.Fallbacks[node], []string{node}
+		parts = append(parts, part)
+	}
+	pool.Nodes = slices.DeleteFunc(slices.Clone(pool.Nodes), func(node string) bool { return pool.Fallbacks[node] != "" })
+	if len(pool.Nodes) == 0 && len(parts) > 0 {
+		return parts
+	}
+	return append(parts, pool)
 }
 
 // DescribeCost is empty when the price does not change. Both sides are at today's prices.

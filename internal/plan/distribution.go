@@ -2,7 +2,6 @@ package plan
 
 import (
 	"context"
-	"encoding/json"
 	"net/netip"
 	"time"
 
@@ -42,6 +41,8 @@ type Distribution interface {
 	RootKeys(Pool) []string
 	// Settings are all that decides the configuration of a pool's nodes, for a digest.
 	Settings(Plan, Pool, NodeInputs) any
+	// Keys are the values of its own keys that reach a pool's nodes, by key path.
+	Keys(Pool) map[string]any
 	// Render renders the configuration of a static node, to find its faults.
 	Render(Plan, Pool, NodeInputs, machine.Machine) error
 	// UserData is that of a static node, and holds no secret of the cluster's.
@@ -106,19 +107,6 @@ type NodeInputs struct {
 
 // Traits are those of the plan's distribution.
 func (p Plan) Traits() Traits { return p.Distribution.Traits(p) }
-
-// SettingsDigests gives a digest of each pool's configuration, by pool name. A new one runs the pool's step.
-func (p Plan) SettingsDigests(pools []Pool, seed remote.Seed, token string) (map[string]string, error) {
-	digests := map[string]string{}
-	for _, pool := range pools {
-		settings, err := json.Marshal(p.Distribution.Settings(p, pool, NodeInputs{Seed: seed, Token: token}))
-		if err != nil {
-			return nil, err
-		}
-		digests[pool.Name] = seed.Digest(settings)
-	}
-	return digests, nil
-}
 
 // CheckRendering renders every pool's configuration with stand-ins for what does not exist yet.
 func (p Plan) CheckRendering(f *config.Faults) {

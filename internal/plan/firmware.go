@@ -20,25 +20,25 @@ func (p Plan) CheckFirmware(servers []*hcloud.Server, finished func(Pool) *state
 	}
 	var f config.Faults
 	for _, pool := range p.Pools {
-		path, wanted := pool.Path+".serverType", hetzner.FirmwareOf(pool.ServerType)
+		path := pool.Path + ".serverType"
 		for _, server := range servers {
-			now := server.ServerType.Name
-			has := hetzner.FirmwareOf(now)
-			if !p.stays(pool, server) || sameFirmware(now, pool.ServerType) {
+			now, next := server.ServerType.Name, pool.TypeOf(server.Name)
+			has, wanted := hetzner.FirmwareOf(now), hetzner.FirmwareOf(next)
+			if !p.stays(pool, server) || sameFirmware(now, next) {
 				continue
 			}
 			// Taking back a rescale that left the node dead returns it to what it booted with.
 			if last := finished(pool); last != nil && last.Servers[server.Name] == strconv.FormatInt(server.ID, 10) &&
-				sameFirmware(last.Pools[pool.Name].ServerType, pool.ServerType) {
+				sameFirmware(last.Pools[pool.Name].TypeOf(server.Name), next) {
 				continue
 			}
 			if has != "" && wanted != "" {
 				f.Add(path, "%s is a %s, which boots with %s, and %s boots with %s. Talos keeps only the boot loader that it first used, so the node would not start; %s",
-					server.Name, now, has, pool.ServerType, wanted, useNewPool)
+					server.Name, now, has, next, wanted, useNewPool)
 				break
 			}
 			warning := fmt.Sprintf("%s: hk8s does not know whether %s and %s have the same firmware, and Talos does not boot after a change between BIOS and UEFI. "+
-				"If the first node stays down, take the edit back and use a new pool.", path, now, pool.ServerType)
+				"If the first node stays down, take the edit back and use a new pool.", path, now, next)
 			if !slices.Contains(warnings, warning) {
 				warnings = append(warnings, warning)
 			}

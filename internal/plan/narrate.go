@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -61,14 +60,18 @@ func (f Forecast) Narration() []string {
 		if len(staying) == 0 {
 			continue
 		}
-		if !reflect.DeepEqual(was.Metadata, pool.Metadata) {
-			say("Relabel: the labels, taints or annotations of %s change, with no reboot.", listNodes(staying))
+		if changed := changes(metadataKeys(was.Metadata), metadataKeys(pool.Metadata)); changed != "" {
+			say("Relabel: %s, with no reboot: %s.", listNodes(staying), changed)
 		}
 		if old.Revision != now.Revision {
 			say("%s", RevisionSentence(listNodes(staying), f.Plan.Traits().AtNextBoot))
 		}
 		for _, d := range f.Disruptions(name) {
-			say("%s: %s, %s, each %s.", d.What, listNodes(d.Nodes), pace, d.Effect)
+			effect := d.Effect
+			if changed := f.changedKeys(name); d.What == Reconfigure && changed != "" {
+				effect += ": " + changed
+			}
+			say("%s: %s, %s, each %s.", d.What, listNodes(d.Nodes), pace, effect)
 			stopsAPI = true
 		}
 	}
@@ -85,6 +88,18 @@ func (f Forecast) Narration() []string {
 		say("API: it stays up, as at most one control plane is down at a time. An address that is one node's pauses with that node.")
 	}
 	return sentences
+}
+
+// changedKeys is empty when the last run stored none to compare with.
+func (f Forecast) changedKeys(pool string) string {
+	keysOf := func(input state.Pools) map[string]string {
+		keys := map[string]string{"cluster.api": fmt.Sprint(input.APINames, input.FloatingIP)}
+		if f.Old.Keys != nil && f.New.Keys != nil {
+			maps.Copy(keys, input.Keys[pool])
+		}
+		return keys
+	}
+	return changes(keysOf(*f.Old), keysOf(f.New))
 }
 
 // RevisionSentence tells a preview that running servers get a new release's settings.
@@ -120,6 +135,9 @@ type Disruption struct {
 	Drains bool
 }
 
+// Reconfigure is the What of new settings.
+const Reconfigure = "Reconfigure"
+
 // KubernetesUpgrade is the What of a new Kubernetes version.
 func KubernetesUpgrade(old, now state.Pools) string {
 	return fmt.Sprintf("Upgrade Kubernetes from %s to %s", old.Kubernetes, now.Kubernetes)
@@ -140,12 +158,12 @@ func (f Forecast) Disruptions(pool string) []Disruption {
 	rescaled := map[string][]string{}
 	for _, t := range f.Targets {
 		if t.Pool == pool && t.Rescales() {
-			rescaled[t.ServerType] = append(rescaled[t.ServerType], t.Name)
+			what := fmt.Sprintf("Rescale from %s to %s", t.ServerType, t.WantType)
+			rescaled[what] = append(rescaled[what], t.Name)
 		}
 	}
-	for _, from := range slices.Sorted(maps.Keys(rescaled)) {
-		what := fmt.Sprintf("Rescale from %s to %s", from, now.Pools[pool].ServerType)
-		all = append(all, Disruption{what, "drained and powered off, keeping its disk", rescaled[from], true})
+	for _, what := range slices.Sorted(maps.Keys(rescaled)) {
+		all = append(all, Disruption{what, "drained and powered off, keeping its disk", rescaled[what], true})
 	}
 	return all
 }

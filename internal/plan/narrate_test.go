@@ -40,7 +40,7 @@ func TestNarration(t *testing.T) {
 	assert.Contains(t, narration(&old, larger, 1, "cpx22", "cpx22")[0], "one at a time", "the cluster's bound is the lower")
 	assert.Equal(t, []string{
 		"Join: shop-web-3.",
-		"Relabel: the labels, taints or annotations of shop-web-1, shop-web-2 change, with no reboot.",
+		"Relabel: shop-web-1, shop-web-2, with no reboot: the label a is added.",
 		"Upgrade Talos from v1.13.9 to v1.14.0: shop-web-1, shop-web-2, 2 at a time, each drained and rebooted.",
 		"Rescale from cpx22 to cpx32: shop-web-1, shop-web-2, 2 at a time, each drained and powered off, keeping its disk.",
 	}, narration(&old, wanted("talos: {version: v1.14.0}\nworkers: {web: {serverType: cpx32, count: 3, maxUnavailable: 2, labels: {a: b}}}", two), 2, "cpx22", "cpx22"))

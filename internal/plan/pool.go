@@ -16,6 +16,8 @@ type Pool struct {
 	Name, Path                string
 	ControlPlane, Schedulable bool
 	ServerType, Location      string
+	// FallbackTypes follow ServerType, in the order of preference.
+	FallbackTypes []string
 	// Nodes are the static ones. Autoscale is nil unless the pool is autoscaled.
 	Nodes          []Node
 	Autoscale      *state.Autoscale
@@ -32,6 +34,8 @@ type Pool struct {
 type Node struct {
 	Name   string
 	Number int
+	// Fallback is the type that it has or gets in place of its pool's, from WithTypes.
+	Fallback string
 }
 
 // NodeName derives a name from nothing that can change, such as a type or the order of pools.
@@ -47,7 +51,7 @@ func NumberNodes(cluster, pool string, count int, omit []string) []Node {
 	var nodes []Node
 	for number := 1; len(nodes) < count; number++ {
 		if name := NodeName(cluster, pool, number); !slices.Contains(omit, strconv.Itoa(number)) && !slices.Contains(omit, name) {
-			nodes = append(nodes, Node{name, number})
+			nodes = append(nodes, Node{Name: name, Number: number})
 		}
 	}
 	return nodes

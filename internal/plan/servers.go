@@ -34,6 +34,7 @@ func (p Plan) CheckAgainstCloud(old *state.Cluster, servers []*hcloud.Server, ca
 		if ordered && pool.Autoscale.Min == 0 { // Nothing is ordered yet, and the type may be back by then.
 			ordered = !catalogue.SoldOut(pool.ServerType, pool.Location)
 		}
+		checkFallbackTypes(&f, pool, catalogue)
 		checkType(&f, pool.Path, now.Pools[pool.Name], ordered, own, catalogue)
 	}
 	if gateway := now.Gateway; gateway != nil {
@@ -93,9 +94,9 @@ func checkType(f *config.Faults, path string, now state.PoolShape, ordered bool,
 	for _, name := range now.Nodes {
 		ordered = ordered || !slices.ContainsFunc(servers, func(s *hcloud.Server) bool { return s.Name == name })
 	}
-	wanted, known := catalogue.ServerTypes[now.ServerType]
 	for _, server := range servers {
-		if server.ServerType.Name == now.ServerType || now.Autoscale == nil && !slices.Contains(now.Nodes, server.Name) {
+		wanted, known := catalogue.ServerTypes[now.TypeOf(server.Name)]
+		if server.ServerType.Name == now.TypeOf(server.Name) || now.Autoscale == nil && !slices.Contains(now.Nodes, server.Name) {
 			continue
 		}
 		ordered = true
@@ -110,7 +111,8 @@ func checkType(f *config.Faults, path string, now state.PoolShape, ordered bool,
 			return
 		}
 	}
-	if err := catalogue.CheckOrder(now.ServerType, now.Location); ordered && err != nil {
+	pool := Pool{ServerType: now.ServerType, FallbackTypes: now.FallbackTypes, Location: now.Location}
+	if _, err := pool.TypeToOrder(catalogue); ordered && err != nil {
 		f.Add(path, "%v", err)
 	}
 }

@@ -22,7 +22,7 @@ func (p Plan) GuardInput() state.Cluster {
 		shape.Pools[pool.Name] = state.PoolShape{
 			ControlPlane: pool.ControlPlane, ServerType: pool.ServerType, Location: pool.Location, Nodes: NodeNames(pool), Autoscale: pool.Autoscale,
 			IPv4: pool.IPv4, IPv6: pool.IPv6, PlacementGroup: pool.Spread, Backups: pool.Backups,
-			Image: p.Distribution.Image(pool), VolumeSize: p.VolumeSize(pool),
+			Image: p.Distribution.Image(pool), VolumeSize: p.VolumeSize(pool), FallbackTypes: pool.FallbackTypes, Fallbacks: pool.fallbacks(),
 		}
 	}
 	if gateway := p.Gateway; gateway != nil {
@@ -35,7 +35,9 @@ func (p Plan) GuardInput() state.Cluster {
 func (p Plan) ImageInput() state.Image {
 	input := state.Image{Talos: p.OS, Extensions: p.Traits().Extensions, Nodes: map[string][]string{}}
 	for _, pool := range p.PoolsWhere(Pool.CanHaveNodes) {
-		input.Nodes[pool.ServerType] = slices.Concat(input.Nodes[pool.ServerType], NodeNames(pool), []string{"pool " + pool.Name})
+		for _, serverType := range pool.Types() {
+			input.Nodes[serverType] = slices.Concat(input.Nodes[serverType], NodeNames(pool), []string{"pool " + pool.Name})
+		}
 	}
 	return input
 }
@@ -59,6 +61,7 @@ func (p Plan) PoolsInput(pools ...Pool) state.Pools {
 	}
 	for _, pool := range pools {
 		wanted := state.Pool{Metadata: p.Metadata(pool), ServerType: pool.ServerType, Nodes: NodeNames(pool), MaxUnavailable: pool.MaxUnavailable}
+		wanted.FallbackTypes, wanted.Fallbacks = pool.FallbackTypes, pool.fallbacks()
 		if pool.Autoscale != nil {
 			wanted.NodeGroup = p.NodeGroup(pool.Name)
 		}
@@ -124,8 +127,12 @@ func Targets(change state.Change[state.Pools], all []machine.Machine) (targets [
 			}
 		}
 		for _, m := range machines {
+			wantType := wanted.TypeOf(m.Name)
+			if m.ServerType == wanted.ServerType || slices.Contains(wanted.FallbackTypes, m.ServerType) { // A replacement took what was in stock.
+				wantType = m.ServerType
+			}
 			targets = append(targets, machine.Target{
-				Machine: m, WantType: wanted.ServerType, Metadata: wanted.Metadata,
+				Machine: m, WantType: wantType, Metadata: wanted.Metadata,
 				Former: change.Before().Pools[name].Metadata, Established: change.Old.Has(m) || m.Autoscaled,
 			})
 		}

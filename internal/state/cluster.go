@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"net/netip"
 
 	"github.com/hk8s/hk8s/internal/version"
@@ -45,7 +46,13 @@ type PoolShape struct {
 	Backups        bool       `json:"backups,omitempty"`
 	Image          string     `json:"image,omitempty"`
 	VolumeSize     int        `json:"volumeSize,omitempty"`
+	// FallbackTypes follow ServerType, and Fallbacks are those that nodes have or get, by node name.
+	FallbackTypes []string          `json:"fallbackTypes,omitempty"`
+	Fallbacks     map[string]string `json:"fallbacks,omitempty"`
 }
+
+// TypeOf is the type of one of the pool's nodes.
+func (p PoolShape) TypeOf(node string) string { return cmp.Or(p.Fallbacks[node], p.ServerType) }
 
 // Autoscale bounds the number of nodes in a pool.
 type Autoscale struct {

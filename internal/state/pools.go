@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/hk8s/hk8s/internal/machine"
@@ -23,10 +24,13 @@ type Pools struct {
 	Servers map[string]string `json:"servers,omitempty"`
 	Volumes map[string]int64  `json:"volumes,omitempty"`
 	// Settings are digests of the rest of each pool's configuration, by pool name.
-	Settings      map[string]string `json:"settings,omitempty"`
-	ControlPlanes []string          `json:"controlPlanes,omitempty"`
-	APINames      []string          `json:"apiNames,omitempty"`
-	FloatingIP    string            `json:"floatingIP,omitempty"`
+	Settings map[string]string `json:"settings,omitempty"`
+	// Keys are digests of the stack file's keys that make up the Settings, by pool name and key path. The
+	// first release did not store them.
+	Keys          map[string]map[string]string `json:"keys,omitempty"`
+	ControlPlanes []string                     `json:"controlPlanes,omitempty"`
+	APINames      []string                     `json:"apiNames,omitempty"`
+	FloatingIP    string                       `json:"floatingIP,omitempty"`
 	// Patches is a digest of the control planes' Talos patches, also of none. The first release did not store it.
 	Patches string `json:"patches,omitempty"`
 	// Revision is that of the distribution's own settings. It is 0 for those of the first release.
@@ -47,7 +51,13 @@ type Pool struct {
 	Nodes          []string `json:"nodes,omitempty"`
 	NodeGroup      string   `json:"nodeGroup,omitempty"`
 	MaxUnavailable int      `json:"maxUnavailable"`
+	// FallbackTypes follow ServerType, and Fallbacks are those that nodes have or get, by node name.
+	FallbackTypes []string          `json:"fallbackTypes,omitempty"`
+	Fallbacks     map[string]string `json:"fallbacks,omitempty"`
 }
+
+// TypeOf is the type of one of the pool's nodes.
+func (p Pool) TypeOf(node string) string { return cmp.Or(p.Fallbacks[node], p.ServerType) }
 
 // Handover is the input of the step that takes control planes out of service for workloads. It comes
 // after the workers have joined, so that the ingress always has a target.

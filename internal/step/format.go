@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 
 	"github.com/hk8s/hk8s/internal/state"
 )
@@ -12,6 +13,11 @@ const inputKey = "input"
 
 func decode[T any](inputs resource.PropertyMap) (*T, error) {
 	return state.Decode[T](plain(inputs[inputKey]))
+}
+
+// OldOutputs reads the stored outputs of a hook's resource.
+func OldOutputs[T any](args *pulumi.ResourceHookArgs) (*T, error) {
+	return state.Decode[T](plain(resource.NewProperty(args.OldOutputs)))
 }
 
 // plain unwraps secrets, and turns what a preview does not know into null.

@@ -23,6 +23,8 @@ type Scope struct {
 	witness   *witness
 	component pulumi.Resource
 	unawaited []Release
+	// log is nil in a scope that has no plan to tell.
+	log *Log
 }
 
 // Release is a Helm release that was installed without waiting for its pods.
@@ -102,6 +104,7 @@ func (s *Scope) Finish(component pulumi.Resource, outputs pulumi.Map) error {
 			reject(err)
 			return
 		}
+		s.log.sendPlan()
 		resolve(nil)
 	}()
 	witness, err := s.declareWitness(settled)

@@ -136,7 +136,7 @@ func Hook(ctx *pulumi.Context, name string, inPreview bool, work func(context.Co
 	return ctx.RegisterResourceHook(name, func(args *pulumi.ResourceHookArgs) error {
 		run, stop := signal.NotifyContext(Detached(ctx), os.Interrupt, syscall.SIGTERM)
 		defer stop()
-		return work(run, args)
+		return explain(ctx, args, work(run, args))
 	}, &pulumi.ResourceHookOptions{OnDryRun: inPreview})
 }
 

@@ -20,6 +20,8 @@ type Tracker struct {
 	Stack state.Stack
 	// Survey is asked before any resource is created. It is empty until TakeSurvey.
 	Survey *survey.Survey
+	// Account is the network's. It is nil in a cluster that hk8s does not declare.
+	Account *Account
 
 	ctx   *pulumi.Context
 	hooks pulumi.ResourceHookBinding
@@ -28,6 +30,8 @@ type Tracker struct {
 	cluster  *Cluster
 	// surveyed resolves when the survey is done.
 	surveyed pulumi.Output
+	// reasons are the errors that hooks have given, each with the name of the first resource that it stopped.
+	reasons sync.Map
 
 	mutex  sync.Mutex
 	keys   []any
@@ -91,7 +95,9 @@ func track(ctx *pulumi.Context, name string, keys ...any) (*Tracker, error) {
 	t := &Tracker{ctx: ctx, fixed: map[identity]Irreplaceable{}, begun: map[pulumi.URN]bool{}, ended: map[pulumi.URN]bool{}, deleted: map[pulumi.URN]bool{}}
 	t.children = map[pulumi.Resource][]pulumi.Resource{}
 	t.Stack, t.stackErr = readStack(ctx)
-	t.Survey, t.surveyed = &survey.Survey{Stack: t.Stack, Log: NewLog(ctx, nil), Preview: ctx.DryRun()}, pulumi.ToOutput(nil)
+	log := NewLog(ctx, nil)
+	log.heading, log.sent = "Leftovers:\n", true // No one scope has them all.
+	t.Survey, t.surveyed = &survey.Survey{Stack: t.Stack, Log: log, Preview: ctx.DryRun()}, pulumi.ToOutput(nil)
 	creating, createErr := Hook(ctx, "hk8s:"+name+":creating", true, t.beforeCreate)
 	updating, updateErr := Hook(ctx, "hk8s:"+name+":updating", true, t.begin)
 	done, doneErr := Hook(ctx, "hk8s:"+name+":done", true, func(_ context.Context, args *pulumi.ResourceHookArgs) error {

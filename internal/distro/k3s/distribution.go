@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hk8s/hk8s/internal/config"
 	"github.com/hk8s/hk8s/internal/distro"
 	"github.com/hk8s/hk8s/internal/distro/ubuntu"
 	"github.com/hk8s/hk8s/internal/machine"
@@ -75,7 +76,7 @@ func (Distribution) Disruptions(old, now state.Pools, reconfigured bool) (all []
 		all = append(all, plan.Disruption{What: plan.KubernetesUpgrade(old, now), Effect: "drained and restarting k3s", Drains: true})
 	}
 	if reconfigured {
-		all = append(all, plan.Disruption{What: "Reconfigure", Effect: "in place, restarting k3s if its own settings change"})
+		all = append(all, plan.Disruption{What: plan.Reconfigure, Effect: "in place, restarting k3s if its own settings change"})
 	}
 	return all
 }
@@ -134,6 +135,24 @@ func (d Distribution) Settings(p plan.Plan, pool plan.Pool, inputs plan.NodeInpu
 	c := d.poolConfig(p, pool, inputs)
 	c.Settings = c.ForDigest()
 	return c
+}
+
+// Keys implements plan.Distribution.
+func (d Distribution) Keys(pool plan.Pool) map[string]any {
+	keys := map[string]any{}
+	for path, n := range map[string]NodeSpec{"cluster.k3s": d.Cluster, pool.Path + ".k3s": d.Pools[pool.Path]} {
+		keys[path+".sshKeys"], keys[path+".packages"], keys[path+".commands"] = n.SSHKeys, n.Packages, n.Commands
+		keys[path+".cloudInit.timezone"], keys[path+".cloudInit.locale"] = n.Timezone, n.Locale
+		for name, user := range n.Users {
+			keys[config.Key(path+".cloudInit.users", name)] = user
+		}
+	}
+	for _, layer := range d.layers(pool) {
+		for name, value := range layer.options {
+			keys[config.Key(layer.path, name)] = []any{value} // An empty value is one too.
+		}
+	}
+	return keys
 }
 
 // Render implements plan.Distribution.

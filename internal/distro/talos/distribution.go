@@ -95,7 +95,7 @@ func (Distribution) Disruptions(old, now state.Pools, reconfigured bool) (all []
 		all = append(all, plan.Disruption{What: plan.KubernetesUpgrade(old, now), Effect: "restarting its Kubernetes components, with no reboot"})
 	}
 	if reconfigured {
-		all = append(all, plan.Disruption{What: "Reconfigure", Effect: "in place, or drained and rebooted if Talos needs that for the change"})
+		all = append(all, plan.Disruption{What: plan.Reconfigure, Effect: "in place, or drained and rebooted if Talos needs that for the change"})
 	}
 	return all
 }
@@ -147,6 +147,22 @@ func (d Distribution) Settings(p plan.Plan, pool plan.Pool, inputs plan.NodeInpu
 	c := d.poolConfig(p, pool, inputs)
 	c.Settings, c.Image = c.ForDigest(), Image{}
 	return c
+}
+
+// Keys implements plan.Distribution. The paths within a patch count too, unless it may hold a secret.
+func (d Distribution) Keys(pool plan.Pool) map[string]any {
+	keys := map[string]any{}
+	for _, patch := range d.patches(pool) {
+		within, err := parseValues([]byte(patch.Text))
+		if err != nil || patch.Sensitive {
+			keys[patch.Path] = patch.Text
+			continue
+		}
+		for path, value := range within {
+			keys[patch.Path+"."+path] = fmt.Sprint([]any{value})
+		}
+	}
+	return keys
 }
 
 // Render implements plan.Distribution.

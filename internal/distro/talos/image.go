@@ -112,7 +112,7 @@ func (i Image) missing(ctx context.Context, client *hetzner.Client, catalogue *h
 	}
 	needs := map[hcloud.Architecture]need{}
 	for _, pool := range pools {
-		serverType, known := catalogue.ServerTypes[pool.ServerType]
+		serverType, known := pool.SmallestType(catalogue)
 		n, found := needs[serverType.Architecture]
 		n.below = math.MaxInt
 		if snapshot := snapshots[serverType.Architecture]; snapshot != nil {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/hk8s/hk8s/internal/distro"
 	"github.com/hk8s/hk8s/internal/infra/hetzner"
+	"github.com/hk8s/hk8s/internal/machine"
 	"github.com/hk8s/hk8s/internal/plan"
 	"github.com/hk8s/hk8s/internal/remote"
 	"github.com/hk8s/hk8s/sandbox/cloud"
@@ -103,10 +104,11 @@ func (s *site) RoundTrip(request *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Request: request, Body: io.NopCloser(&body)}, errors.Join(err, compressed.Close())
 }
 
-func (*site) Progress(string, ...any) {}
-func (*site) Info(string, ...any)     {}
-func (*site) Plan(string, ...any)     {}
-func (*site) Warn(string, ...any)     {}
+func (*site) Progress(string, ...any)            {}
+func (*site) Info(string, ...any)                {}
+func (*site) Plan(machine.Stage, string, ...any) {}
+func (*site) Status(string, ...any)              {}
+func (*site) Warn(string, ...any)                {}
 
 func TestTheBuilderCutsThePowerOnceTheImageIsWritten(t *testing.T) {
 	s := newSite(t)

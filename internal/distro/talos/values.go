@@ -20,6 +20,10 @@ func valuesOf(provider machineconfig.Provider) (values, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseValues(text)
+}
+
+func parseValues(text []byte) (values, error) {
 	all, decoder := values{}, yaml.NewDecoder(bytes.NewReader(text))
 	for {
 		var document object

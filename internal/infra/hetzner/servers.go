@@ -150,19 +150,3 @@ func (c *Client) DeleteServers(ctx context.Context, servers ...*hcloud.Server) e
 	}
 	return c.Finish(ctx, "delete servers", actions...)
 }
-
-// DeleteBalancer deletes a load balancer and waits until it is gone, as its subnet cannot go before.
-func (c *Client) DeleteBalancer(ctx context.Context, balancer *hcloud.LoadBalancer) error {
-	var actions []*hcloud.Action
-	err := Remove(ctx, "load balancer "+balancer.Name, func(ctx context.Context) (*hcloud.Response, error) {
-		result, response, err := c.LoadBalancer.DeleteWithResult(ctx, balancer)
-		if err == nil && result.Action != nil {
-			actions = append(actions, result.Action)
-		}
-		return response, err
-	})
-	if err != nil {
-		return err
-	}
-	return c.Finish(ctx, "delete load balancer "+balancer.Name, actions...)
-}

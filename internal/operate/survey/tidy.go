@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/hk8s/hk8s/internal/infra/hetzner"
+	"github.com/hk8s/hk8s/internal/machine"
 )
 
 // clear removes a leftover that is sure to hold nothing, and otherwise says why not. A preview
@@ -50,7 +51,7 @@ func (s *Survey) doubt(ctx context.Context, r hetzner.Resource) error {
 
 func (s *Survey) remove(ctx context.Context, r hetzner.Resource) error {
 	if s.Preview {
-		s.Log.Info("Clear: %s, which a killed run left, is deleted.", r)
+		s.Log.Plan(machine.Clearing, "Clear: %s, which a killed run left, is deleted.", r)
 		return nil
 	}
 	s.Log.Info("Deleting %s, which a killed run left.", r)

@@ -1,0 +1,76 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/pulumi/pulumi-hcloud/sdk/go/hcloud"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/hk8s/hk8s/internal/infra/hetzner"
+	"github.com/hk8s/hk8s/internal/plan"
+	"github.com/hk8s/hk8s/internal/step"
+)
+
+// setOutputs fills in the Cluster's fields that only describe it.
+func (b *builder) setOutputs() {
+	c := b.cluster
+	c.KubernetesVersion, c.Nodes, c.MonthlyCost = string(b.plan.Kubernetes), b.describeNodes(), b.monthlyCost()
+	c.APIAddress, c.Gateway = b.apiAddress().ToStringMapOutput(), pulumi.StringMap{}.ToStringMapOutput()
+	if b.gateway != nil {
+		gateway := addressesOf(b.gateway.server, true)
+		gateway["name"] = pulumi.String(b.plan.GatewayName())
+		c.Gateway = gateway.ToStringMapOutput()
+	}
+	c.Versions = map[string]string{"kubernetes": c.KubernetesVersion}
+	// A distribution without a version of its own has that of Kubernetes.
+	c.Versions[string(b.args.Distribution)] = string(cmp.Or(b.plan.OS, b.plan.Kubernetes))
+}
+
+func addressesOf(s *hcloud.Server, ipv6 bool) pulumi.StringMap {
+	addresses := pulumi.StringMap{"ipv4": s.Ipv4Address, "privateIP": privateIP(s)}
+	if ipv6 {
+		addresses["ipv6"] = s.Ipv6Address
+	}
+	return addresses
+}
+
+// apiAddress is what a DNS record for the API points to.
+func (b *builder) apiAddress() pulumi.StringMap {
+	if b.endpoint.addresses != nil {
+		return b.endpoint.addresses
+	}
+	for _, s := range b.controlPlaneServers() {
+		if s.pool.IPv4 {
+			return addressesOf(s.Server, s.pool.IPv6)
+		}
+	}
+	return addressesOf(b.gateway.server, false) // It forwards the API over IPv4 only.
+}
+
+func (b *builder) describeNodes() pulumi.ArrayOutput {
+	var nodes pulumi.Array
+	for _, s := range b.servers {
+		nodes = append(nodes, pulumi.StringMap{
+			"name": pulumi.String(s.name), "pool": pulumi.String(s.pool.Name), "role": pulumi.String(s.pool.Role()),
+			"serverType": pulumi.String(s.pool.TypeOf(s.name)), "location": pulumi.String(s.pool.Location),
+			"privateIP": privateIP(s.Server), "ipv4": s.Ipv4Address, "ipv6": s.Ipv6Address,
+		})
+	}
+	return nodes.ToArrayOutput()
+}
+
+func (b *builder) monthlyCost() pulumi.MapOutput {
+	return step.Read(b.ctx, b.account, func(context.Context, *hetzner.Client) (map[string]any, error) {
+		catalogue, err := b.account.Catalogue()
+		if err != nil {
+			return nil, err
+		}
+		cost := plan.Price(b.plan.GuardInput(), catalogue)
+		output := map[string]any{"currency": cost.Currency, "min": cost.Least(), "max": cost.Most()}
+		if cost.Err != nil {
+			output["incomplete"] = true
+		}
+		return output, nil
+	}).(pulumi.MapOutput)
+}
