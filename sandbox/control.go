@@ -30,7 +30,10 @@ func controlCommands() []controlCommand {
 		{"hang", "NODE", "have a node take connections and never answer", func(s *Sandbox, _ io.Writer, args []string) error {
 			return s.Nodes.Hang(args[0])
 		}},
-		{"revive", "NODE", "start a killed or hung node again", func(s *Sandbox, _ io.Writer, args []string) error {
+		{"freeze", "NODE", "hang a node until its power is cycled", func(s *Sandbox, _ io.Writer, args []string) error {
+			return s.Nodes.Freeze(args[0])
+		}},
+		{"revive", "NODE", "start a killed, hung or frozen node again", func(s *Sandbox, _ io.Writer, args []string) error {
 			return s.Nodes.Revive(args[0])
 		}},
 		{"sell-out", "TYPE LOCATION", "make a server type unavailable", func(s *Sandbox, _ io.Writer, args []string) error {

@@ -115,6 +115,9 @@ func (f *Fleet) Kill(name string) error { return f.injectFault(name, (*guest.Ser
 // Hang is Kill, except that the server goes on taking connections, and answers none.
 func (f *Fleet) Hang(name string) error { return f.injectFault(name, (*guest.Server).Hang) }
 
+// Freeze is Hang, except that a reset or a power cycle through the cloud cures it.
+func (f *Fleet) Freeze(name string) error { return f.injectFault(name, (*guest.Server).Freeze) }
+
 func (f *Fleet) injectFault(name string, fault func(*guest.Server)) error {
 	f.world.Lock()
 	defer f.world.Unlock()
@@ -133,7 +136,7 @@ func (f *Fleet) NeverBoot(name string) {
 	f.world.Faults(name).NeverBoot = true
 }
 
-// Revive ends Kill, Hang and NeverBoot.
+// Revive ends Kill, Hang, Freeze and NeverBoot.
 func (f *Fleet) Revive(name string) error {
 	f.world.Lock()
 	defer f.world.Unlock()

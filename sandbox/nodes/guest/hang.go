@@ -10,6 +10,12 @@ import (
 // Hang is Kill, except that the server's ports stay open: they keep their connections, take new ones,
 // and never answer. That lasts until it is revived, killed or switched off.
 func (s *Server) Hang() {
+	s.killed = true
+	s.Freeze()
+}
+
+// Freeze is Hang, except that the server boots again after a power cycle.
+func (s *Server) Freeze() {
 	if s.running != nil {
 		var hung context.Context
 		hung, s.endHang = context.WithCancel(s.World.ctx)
@@ -17,11 +23,10 @@ func (s *Server) Hang() {
 			listener.hang(hung)
 		}
 	}
-	s.killed = true
 	s.stop()
 }
 
-// unhang closes the ports that Hang left open.
+// unhang closes the ports that Hang or Freeze left open.
 func (s *Server) unhang() {
 	if s.endHang != nil {
 		s.endHang()

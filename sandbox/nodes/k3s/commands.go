@@ -26,6 +26,18 @@ func serverCommands() map[string]serverCommand {
 			fmt.Fprintln(&call.Output, "Token rotated, restart k3s nodes with new token")
 			return p.rotateToken(options["--new-token"])
 		}},
+		"secrets-encrypt prepare": {"--token= -t=", func(p *Process, call *jail.Call, _ map[string]string) error {
+			fmt.Fprintln(&call.Output, "prepare completed successfully")
+			return p.prepareEncryptionKey()
+		}},
+		"secrets-encrypt rotate": {"--token= -t=", func(p *Process, call *jail.Call, _ map[string]string) error {
+			fmt.Fprintln(&call.Output, "rotate completed successfully")
+			return p.promoteEncryptionKey()
+		}},
+		"secrets-encrypt reencrypt": {"--token= -t=", func(p *Process, call *jail.Call, _ map[string]string) error {
+			fmt.Fprintln(&call.Output, "reencryption started")
+			return p.startReencryption()
+		}},
 		"secrets-encrypt rotate-keys": {"--token= -t=", func(p *Process, call *jail.Call, _ map[string]string) error {
 			fmt.Fprintln(&call.Output, "keys rotated, reencryption finished")
 			return p.rotateEncryptionKey()

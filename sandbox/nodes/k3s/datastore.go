@@ -39,8 +39,8 @@ type datastore struct {
 	record
 	// servingCA signed the certificate for port 6443, which all servers take from one Secret.
 	servingCA pki.Pair
-	// secretsKey is what Secrets are encrypted with.
-	secretsKey encryptionKey
+	// secretsKeys are those that a stored Secret may be encrypted with.
+	secretsKeys []encryptionKey
 }
 
 // members yields the installations, this one too, that belong to this one's etcd.

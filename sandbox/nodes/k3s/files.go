@@ -150,7 +150,7 @@ func (p *Process) loadSecrets() error {
 		errs = errors.Join(errs, p.write(ipsecFile, rand.Text()+"\n"))
 	}
 	if _, exists := onDisk[encryptionFile]; !exists && p.config.on("secrets-encryption") {
-		errs = errors.Join(errs, p.writeEncryptionKey("", stageStart))
+		errs = errors.Join(errs, p.writeEncryptionKeys(stageStart, p.newEncryptionKey("")))
 	}
 	p.passwords = passwords{serverUser: p.password, nodeUser: cmp.Or(p.config.get("agent-token"), p.password)}
 	errs = errors.Join(errs, p.writePasswords(p.passwords), p.writeToken(tokenFile, serverUser, p.password), p.writeToken(agentTokenFile, nodeUser, p.passwords[nodeUser]))

@@ -44,12 +44,12 @@ type Process struct {
 	roots       *x509.CertPool
 
 	// A server has these once it has its datastore. What it loaded stays, whatever happens to its disk.
-	secrets    secrets
-	passwords  passwords
-	secretsKey encryptionKey
-	api        *cluster.API
-	etcd       *guest.Listener
-	etcdPeer   *tls.Certificate
+	secrets     secrets
+	passwords   passwords
+	secretsKeys []encryptionKey
+	api         *cluster.API
+	etcd        *guest.Listener
+	etcdPeer    *tls.Certificate
 	// password is what the server opens the datastore with, and opened whether it has done so in a quorum.
 	password string
 	opened   bool

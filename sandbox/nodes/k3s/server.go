@@ -187,7 +187,7 @@ func (p *Process) bootstrap(restored *plane.Plane) error {
 		return err
 	}
 	p.replica = record{key: bootstrapKey(p.password), secrets: p.secrets}
-	p.store = &datastore{record: p.replica, servingCA: p.secrets.authority(serverCA), secretsKey: p.secrets.encryptionKey()}
+	p.store = &datastore{record: p.replica, servingCA: p.secrets.authority(serverCA), secretsKeys: p.secrets.encryptionKeys()}
 	managerArgs := p.config.args("kube-controller-manager-arg")
 	p.member = p.clusters.Bootstrap(p.server, p.node.Name, p.memberName(), p.node.Address, cluster.Options{
 		Restored: restored, Seed: map[string][]byte{p.replica.key: stored}, NodeOwnsMember: true,
@@ -215,7 +215,7 @@ func (p *Process) serve() error {
 	if err != nil {
 		return err
 	}
-	p.secretsKey = p.secrets.encryptionKey()
+	p.secretsKeys = p.secrets.encryptionKeys()
 	p.api = &cluster.API{
 		ClientCAs: pki.Pool(p.secrets.authority(clientCA).Cert), Version: p.version, Supervisor: supervisor{p},
 		Keys: &cluster.Keys{

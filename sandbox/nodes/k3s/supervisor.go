@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -65,7 +66,7 @@ func (s supervisor) Answer(w http.ResponseWriter, request *http.Request) bool {
 func (s supervisor) readsSecrets() bool {
 	s.world.Lock()
 	defer s.world.Unlock()
-	return s.secretsKey == s.store.secretsKey
+	return !slices.ContainsFunc(s.store.secretsKeys, func(key encryptionKey) bool { return !slices.Contains(s.secretsKeys, key) })
 }
 
 func (s supervisor) call(request *http.Request, body []byte) (status int, reply any) {
