@@ -13,6 +13,7 @@ import (
 
 	"github.com/hk8s/hk8s/internal/config"
 	"github.com/hk8s/hk8s/internal/helm"
+	"github.com/hk8s/hk8s/internal/kube"
 	"github.com/hk8s/hk8s/spec"
 )
 
@@ -35,7 +36,7 @@ type Backup struct {
 }
 
 const (
-	backupName   = "etcd-backup"
+	backupName   = kube.BackupName
 	maxRetention = 10000
 )
 

@@ -32,25 +32,41 @@ func withCredentials(kept step.Kept, gate pulumi.Output, addresses pulumi.String
 // declareAccess declares the credentials and the provider. They wait for the API to answer at its
 // address, so a kubeconfig only ever moves to an address that works.
 func (b *builder) declareAccess() error {
-	// Renewal deletes the last half-year's, so they must not inherit a caller's protection.
-	kept, err := step.Keep(b.scope, b.names.Child("credentials-"+plan.HalfYear(time.Now())), b.secrets.Value.ApplyT(b.plan.MintCredentials), b.child(pulumi.Protect(false))...)
+	prerequisites := append(slices.Clone(b.endpoint.parts), b.controlPlaneStep)
+	if b.gateway != nil {
+		forwarding, err := b.declareForwarding()
+		if err != nil {
+			return err
+		}
+		prerequisites = append(prerequisites, forwarding)
+	}
+	rotation, err := b.declareRotation(prerequisites...)
+	if err != nil {
+		return err
+	}
+	kept, err := b.keepCredentials(plan.HalfYear(time.Now()), rotation)
 	if err != nil {
 		return err
 	}
 	own, users := b.hosts()
-	reached, err := b.declareAPIStep(own, users)
+	api, err := step.New(b.scope, b.cluster, b.names.API(), step.Step[state.API]{
+		Want: b.operator.APIInput(), Late: pulumi.Map{"address": users, "through": own}, Check: b.operator.NarrateAPI, Run: b.operator.AwaitAPI,
+	}, after(prerequisites...), after(rotation...))
 	if err != nil {
 		return err
 	}
-
+	var reached pulumi.Output = api.ID()
+	if len(rotation) > 0 { // A preview must not try credentials that the cluster does not know yet.
+		reached = pulumi.All(api.ID(), kept.ID())
+	}
 	c := b.cluster
 	kubeconfig := func(stored state.Credentials, hosts []string) (string, error) {
 		return kube.Kubeconfig(b.plan.Name, hosts[0], stored.Kubernetes)
 	}
-	c.ProviderKubeconfig = withCredentials(kept, reached.ID(), pulumi.StringArray{own}, kubeconfig)
-	c.Kubeconfig = withCredentials(kept, reached.ID(), pulumi.StringArray{users}, kubeconfig)
+	c.ProviderKubeconfig = withCredentials(kept, reached, pulumi.StringArray{own}, kubeconfig)
+	c.Kubeconfig = withCredentials(kept, reached, pulumi.StringArray{users}, kubeconfig)
 	clientConfig := b.plan.Traits().ClientConfig
-	c.Talosconfig = withCredentials(kept, reached.ID(), b.clientEndpoints(), func(stored state.Credentials, endpoints []string) (string, error) {
+	c.Talosconfig = withCredentials(kept, reached, b.clientEndpoints(), func(stored state.Credentials, endpoints []string) (string, error) {
 		if clientConfig == nil {
 			return "", nil
 		}
@@ -91,20 +107,6 @@ func (b *builder) clientEndpoints() pulumi.StringArray {
 		return b.controlPlaneAddresses()
 	}
 	return public
-}
-
-func (b *builder) declareAPIStep(own, users pulumi.StringInput) (*pulumi.Stash, error) {
-	prerequisites := append(slices.Clone(b.endpoint.parts), b.controlPlaneStep)
-	if b.gateway != nil {
-		forwarding, err := b.declareForwarding()
-		if err != nil {
-			return nil, err
-		}
-		prerequisites = append(prerequisites, forwarding)
-	}
-	return step.New(b.scope, b.cluster, b.names.API(), step.Step[state.API]{
-		Want: b.operator.APIInput(), Late: pulumi.Map{"address": users, "through": own}, Check: b.operator.NarrateAPI, Run: b.operator.AwaitAPI,
-	}, after(prerequisites...))
 }
 
 func (b *builder) declareFile(kind, path string, content pulumi.StringOutput) error {

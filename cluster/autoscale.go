@@ -32,7 +32,7 @@ func (b *builder) describeAutoscaling() {
 	if len(pools) == 0 {
 		return
 	}
-	b.cluster.AutoscalerConfig = pulumi.All(b.secrets.Value, b.seed.Value, b.controlPlaneAddresses()).ApplyT(func(values []any) (_ string, err error) {
+	b.cluster.AutoscalerConfig = pulumi.All(b.generation.secrets, b.generation.seed, b.controlPlaneAddresses()).ApplyT(func(values []any) (_ string, err error) {
 		inputs := plan.NodeInputs{Seed: remote.Seed(values[1].(string))}
 		if inputs.Secrets, err = b.plan.KeptSecrets(values[0].(string)); err != nil {
 			return "", err

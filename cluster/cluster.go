@@ -5,6 +5,7 @@
 package cluster
 
 import (
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -99,10 +100,11 @@ type builder struct {
 	ledger        *operate.Ledger
 	ledgerAtStart pulumi.StringMapOutput
 
-	guard, sweep  pulumi.Resource
+	guard, sweep, repairs pulumi.Resource
+	// secrets, seed and sshKey are those with which the stack began.
 	secrets, seed step.Kept
 	sshKey        *hcloud.SshKey
-	sshKeyID      pulumi.IntOutput
+	generation    generation
 	// usersKeys are the names that the project has for users' SSH keys, by key.
 	usersKeys pulumi.StringMapOutput
 	// typesToOrder are the types in stock for new servers, by pool name. It is nil unless a pool has fallback types.
@@ -119,8 +121,10 @@ type builder struct {
 	// prerequisites are what has to be done before any node is touched.
 	prerequisites []pulumi.Resource
 	// poolSteps are the controlPlaneStep and those of the worker pools.
-	poolSteps        []*pulumi.Stash
-	controlPlaneStep *pulumi.Stash
+	poolSteps                  []*pulumi.Stash
+	controlPlaneStep, handover *pulumi.Stash
+	// awaitsReady is set once WaitReady has been called.
+	awaitsReady atomic.Bool
 
 	retireNodeHook, retirePoolHook *pulumi.ResourceHook
 	// explainQuota is an option for every server.
@@ -155,13 +159,16 @@ func New(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOpt
 		b.openScope,
 		b.settleVersions,
 		b.newOperator,
+		b.look,
 		b.settleTypes,
 		b.declareGuard,
 		b.declareSecrets,
+		b.declareGeneration,
 		b.declareShared,
 		b.registerRetireHooks,
 		b.registerQuotaHook,
 		b.declareSweep,
+		b.declareRepairs,
 		b.declareImage,
 		b.declareGateway,
 		b.declareEndpoint,
@@ -180,7 +187,7 @@ func New(ctx *pulumi.Context, name string, args Args, opts ...pulumi.ResourceOpt
 	b.warn()
 	b.describeAutoscaling()
 	b.setOutputs()
-	c.RecoverySecrets = b.secrets.Value
+	b.lookAfter(func() bool { return !b.awaitsReady.Load() }, append(slices.Clone(b.poolSteps), b.handover, b.generation.rotation)...)
 	b.scope.KnowAs(c.Provider, b.plan.Name)
 	c.publishFacts(ctx)
 	return c, b.scope.Finish(c, pulumi.Map{"apiEndpoint": c.APIEndpoint})

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/hk8s/hk8s/internal/config"
 	"github.com/hk8s/hk8s/internal/plan"
@@ -38,7 +39,9 @@ func (a Args) plan(net network.Args) plan.Plan {
 		Needs: a.Needs, Balancers: a.Balancers, KubeProxy: valueOr(a.KubeProxy, false), DeleteProtection: a.DeleteProtection, Budget: a.Budget,
 		MaxUnavailable: a.MaxUnavailable, LeaveVolumesIn: a.LeaveVolumesIn, ForceDrain: a.ForceDrain,
 		Timeouts: state.Timeouts(a.Timeouts), Destroy: state.Destroy(a.Destroy), Restore: a.Restore.source(),
+		Generation: valueOr(a.Credentials.Generation, 1),
 	}
+	p.HealAfter, _ = time.ParseDuration(a.Heal.After) // Validated.
 	if g := net.Gateway; g != nil {
 		p.Gateway = &plan.Gateway{ServerType: g.ServerType, Location: cmp.Or(g.Location, a.Location), SSHKeys: g.SSHKeys, TunnelKeys: g.TunnelKeys}
 	}

@@ -35,10 +35,10 @@ func (b *builder) declareGateway() error {
 		Location:    pulumi.String(b.plan.Gateway.Location),
 		Image:       pulumi.String(ubuntu.DefaultImage),
 		Labels:      pulumi.ToStringMap(labels),
-		SshKeys:     pulumi.StringArray{b.sshKey.Name},
+		SshKeys:     pulumi.StringArray{b.generation.sshKey.Name},
 		FirewallIds: append(pulumi.IntArray{net.GatewayFirewallID}, pulumi.ToIntArray(given.FirewallIDs)...),
 		Networks:    hcloud.ServerNetworkTypeArray{hcloud.ServerNetworkTypeArgs{SubnetId: net.ControlPlaneSubnetID}},
-		UserData: b.seed.Value.ApplyT(func(text string) (string, error) {
+		UserData: b.generation.seed.ApplyT(func(text string) (string, error) {
 			seed := remote.Seed(text)
 			return ubuntu.Host{RootKeys: []string{seed.ClientKey().Public()}}.UserData(seed.BootHostKey(name), "")
 		}).(pulumi.StringOutput),
@@ -56,7 +56,7 @@ func (b *builder) declareGateway() error {
 		Want:  state.Gateway{ServerType: given.ServerType, SSHKeys: given.SSHKeys, TunnelKeys: given.TunnelKeys, Revision: ubuntu.Revision},
 		Late:  pulumi.Map{"server": server.ID(), "unfinished": b.unfinished(operate.GatewayEntry)},
 		Check: b.operator.CheckGateway, Run: b.operator.PrepareGateway,
-	})
+	}, after(b.repairs))
 	if err != nil {
 		return err
 	}

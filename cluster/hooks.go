@@ -12,6 +12,7 @@ import (
 	"github.com/hk8s/hk8s/internal/operate"
 	"github.com/hk8s/hk8s/internal/pki"
 	"github.com/hk8s/hk8s/internal/snapshot"
+	"github.com/hk8s/hk8s/internal/state"
 	"github.com/hk8s/hk8s/internal/step"
 )
 
@@ -56,10 +57,9 @@ func (b *builder) newOperator() error {
 		Inputs: operate.Inputs{
 			Client: b.account.Client, InClusterToken: step.Later[string](b.inClusterToken()),
 			NetworkID: step.Later[int](b.args.Network.ID), FirewallID: step.Later[int](b.args.Network.FirewallID),
-			// These three are declared later, and before any resource whose hook reads them.
-			Seed:     func(ctx context.Context) (string, error) { return step.Await[string](ctx, b.seed.Value) },
-			Secrets:  func(ctx context.Context) (string, error) { return step.Await[string](ctx, b.secrets.Value) },
-			SSHKeyID: func(ctx context.Context) (int, error) { return step.Await[int](ctx, b.sshKeyID) },
+			// These are declared later, and before any resource whose hook reads them.
+			Seed: declared[string](&b.seed.Value), Secrets: declared[string](&b.secrets.Value), NextGeneration: declared[string](&b.generation.kept.Value),
+			WantedSeed: declared[string](&b.generation.seed), SSHKeyID: declared[int](&b.generation.sshKeyID),
 		},
 	}
 	if r := b.args.Restore; r != nil {
@@ -70,6 +70,19 @@ func (b *builder) newOperator() error {
 	}
 	b.operator = operate.New(settings)
 	return nil
+}
+
+// declared awaits a field of the builder, which is not known until its resource is declared.
+func declared[T any, O interface {
+	pulumi.Output
+	comparable
+}](field *O) operate.Input[T] {
+	return func(ctx context.Context) (T, error) {
+		if *field == *new(O) {
+			return *new(T), state.ErrUnknown
+		}
+		return step.Await[T](ctx, *field)
+	}
 }
 
 func (b *builder) inClusterToken() pulumi.StringOutput {

@@ -16,6 +16,10 @@ import (
 func (b *builder) setOutputs() {
 	c := b.cluster
 	c.KubernetesVersion, c.Nodes, c.MonthlyCost = string(b.plan.Kubernetes), b.describeNodes(), b.monthlyCost()
+	c.RecoverySecrets = b.generation.secrets
+	if rotation := b.generation.rotation; rotation != nil { // They open no snapshot until that is done.
+		c.RecoverySecrets = pulumi.All(b.generation.secrets, rotation.ID()).ApplyT(func(values []any) string { return values[0].(string) }).(pulumi.StringOutput)
+	}
 	c.APIAddress, c.Gateway = b.apiAddress().ToStringMapOutput(), pulumi.StringMap{}.ToStringMapOutput()
 	if b.gateway != nil {
 		gateway := addressesOf(b.gateway.server, true)

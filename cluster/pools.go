@@ -77,7 +77,7 @@ func (b *builder) declareControlPlane() error {
 		}
 	}
 	servers := b.controlPlaneServers()
-	late := b.lateInput(operate.ControlPlaneEntry, pools, servers)
+	late := b.lateInput(b.names.ControlPlane(), operate.ControlPlaneEntry, pools, servers)
 	late["apiNames"] = b.endpoint.names
 	if patches := b.plan.Traits().ManifestPatches; patches != nil {
 		late["patches"] = pulumi.Unsecret(b.seed.Value.ApplyT(func(seed string) string { return remote.Seed(seed).Digest(fmt.Appendf(nil, "%q", patches())) }))
@@ -115,7 +115,7 @@ func (b *builder) declareWorkerPool(pool plan.Pool) error {
 		return err
 	}
 	work := step.Step[state.Pools]{
-		Want: b.plan.PoolsInput(pool), Late: b.lateInput(operate.WorkersEntry(pool.Name), []plan.Pool{pool}, servers), Check: b.checkWorkers,
+		Want: b.plan.PoolsInput(pool), Late: b.lateInput(b.names.WorkerPool(pool.Name), operate.WorkersEntry(pool.Name), []plan.Pool{pool}, servers), Check: b.checkWorkers,
 		Run: func(ctx context.Context, change state.Change[state.Pools]) error {
 			return b.operator.ConvergeWorkers(ctx, pool, change)
 		},
@@ -144,7 +144,7 @@ func (b *builder) checkWorkers(ctx context.Context, change state.Change[state.Po
 }
 
 // lateInput gives the fields of a pool step's input that come from other resources.
-func (b *builder) lateInput(entry operate.Entry, pools []plan.Pool, servers []*server) pulumi.Map {
+func (b *builder) lateInput(name string, entry operate.Entry, pools []plan.Pool, servers []*server) pulumi.Map {
 	ids, volumes := pulumi.StringMap{}, pulumi.IntMap{}
 	for _, s := range servers {
 		ids[s.name] = s.ID().ToStringOutput()
@@ -161,6 +161,9 @@ func (b *builder) lateInput(entry operate.Entry, pools []plan.Pool, servers []*s
 	late := pulumi.Map{
 		"servers": ids, "settings": pulumi.Unsecret(digests), "keys": pulumi.Unsecret(keys),
 		"controlPlanes": b.controlPlaneAddresses(), "unfinished": b.unfinished(entry),
+	}
+	if mends := b.operator.Mends(name, pools...); mends > 0 {
+		late["mends"] = pulumi.Int(mends)
 	}
 	if len(volumes) > 0 {
 		late["volumes"] = volumes

@@ -47,6 +47,8 @@ func (c *Cluster) WaitReady(ctx *pulumi.Context, networking ...pulumi.Resource) 
 	if err != nil {
 		return nil, err
 	}
+	b.awaitsReady.Store(true)
+	b.lookAfter(func() bool { return true }, ready, b.handover, b.generation.rotation)
 	return ready, scope.Finish(nil, nil)
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/hk8s/hk8s/internal/config"
 	"github.com/hk8s/hk8s/internal/infra/hetzner"
 	"github.com/hk8s/hk8s/internal/operate"
+	"github.com/hk8s/hk8s/internal/plan"
 	"github.com/hk8s/hk8s/internal/remote"
 	"github.com/hk8s/hk8s/internal/step"
 )
@@ -26,10 +27,11 @@ func (b *builder) declareSecrets() error {
 		opts = append(opts, withoutNodes)
 		return step.Keep(b.scope, name, pulumi.ToSecret(candidate), step.Protected(b.plan.DeleteProtection, b.child(opts...)...)...)
 	}
-	if b.seed, err = keep(b.names.Child("ssh-seed"), pulumi.String(remote.NewSeed())); err != nil {
+	if b.seed, err = keep(b.names.Seed(), pulumi.String(remote.NewSeed())); err != nil {
 		return err
 	}
-	if err := b.declareSSHKey(); err != nil {
+	// Its labels are the ledger.
+	if b.sshKey, err = b.declareSSHKey(string(b.names), b.plan.SSHKeyName(), b.seed.Value); err != nil {
 		return err
 	}
 	candidate, err := b.candidateSecrets()
@@ -37,17 +39,18 @@ func (b *builder) declareSecrets() error {
 		return err
 	}
 	// The key holds the ledger, which has to outlive the secrets to tell that they have been used.
-	if b.secrets, err = keep(b.names.Secrets(), candidate, after(b.sshKey)); err != nil {
-		return err
-	}
-	b.secrets.Value.ApplyT(func(encoded string) string {
+	b.secrets, err = keep(b.names.Secrets(), candidate, after(b.sshKey))
+	return err
+}
+
+func (b *builder) warnOfSecrets() {
+	b.generation.secrets.ApplyT(func(encoded string) string {
 		warning := b.plan.SecretsWarning(encoded)
 		if warning != "" {
 			b.log.Warn("%s", warning)
 		}
 		return warning
 	})
-	return nil
 }
 
 func (b *builder) candidateSecrets() (pulumi.Input, error) {
@@ -57,8 +60,13 @@ func (b *builder) candidateSecrets() (pulumi.Input, error) {
 		return pulumi.String(made), err
 	}
 	return given.ToStringOutput().ApplyT(func(encoded string) (string, error) {
-		if _, err := b.plan.DecodeSecrets(encoded); err != nil {
+		secrets, err := b.plan.DecodeSecrets(encoded)
+		if err != nil {
 			return "", config.Errorf("cluster.restore.secrets", "%w", err)
+		}
+		if number := secrets.Number(); number != b.plan.Generation && !b.scope.Stack.HasStep(b.names.Secrets()) {
+			return "", config.Errorf(plan.GenerationPath, "cluster.restore.secrets are of generation %d, and the restored cluster has those; "+
+				"set it to %[1]d, and raise it in a later run", number)
 		}
 		return encoded, nil
 	}), nil
@@ -77,17 +85,12 @@ func (b *builder) recoverySecrets() pulumi.StringInput {
 	return nil
 }
 
-func (b *builder) declareSSHKey() (err error) {
-	public := b.seed.Value.ApplyT(func(seed string) string { return remote.Seed(seed).ClientKey().Public() })
-	// A Talos server gets the key too, or Hetzner would mail a root password. Its labels are the ledger.
-	b.sshKey, err = step.Declare(b.scope, hcloud.NewSshKey, string(b.names), &hcloud.SshKeyArgs{
-		Name:      pulumi.String(b.plan.SSHKeyName()),
+// declareSSHKey declares the key that servers are created with. A Talos server gets it too, or Hetzner would mail a root password.
+func (b *builder) declareSSHKey(resourceName, name string, seed pulumi.StringOutput, opts ...pulumi.ResourceOption) (*hcloud.SshKey, error) {
+	public := seed.ApplyT(func(seed string) string { return remote.Seed(seed).ClientKey().Public() })
+	return step.Declare(b.scope, hcloud.NewSshKey, resourceName, &hcloud.SshKeyArgs{
+		Name:      pulumi.String(name),
 		PublicKey: pulumi.Unsecret(public).(pulumi.StringOutput),
 		Labels:    pulumi.ToStringMap(hetzner.Labels(b.plan.Name)),
-	}, b.child(pulumi.IgnoreChanges([]string{"labels"}))...)
-	if err != nil {
-		return err
-	}
-	b.sshKeyID = step.IntID(b.sshKey.ID())
-	return nil
+	}, b.child(append(opts, pulumi.IgnoreChanges([]string{"labels"}))...)...)
 }

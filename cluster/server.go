@@ -86,7 +86,7 @@ func (b *builder) findUsersKeys() pulumi.StringMapOutput {
 // sshKeyNames are the project's keys for a pool's servers: the cluster's own, then the users'.
 func (b *builder) sshKeyNames(pool plan.Pool) pulumi.StringArrayOutput {
 	keys := b.plan.Distribution.RootKeys(pool)
-	return pulumi.All(b.sshKey.Name, b.usersKeys).ApplyT(func(values []any) []string {
+	return pulumi.All(b.generation.sshKey.Name, b.usersKeys).ApplyT(func(values []any) []string {
 		names := []string{values[0].(string)}
 		for _, key := range keys {
 			if name, ok := values[1].(map[string]string)[key]; ok && !slices.Contains(names, name) {
@@ -114,17 +114,21 @@ func (b *builder) declareServer(parent pulumi.Resource, pool plan.Pool, node pla
 	name, resourceName := node.Name, b.names.Server(pool.Name, node.Number)
 	protected := b.plan.DeleteProtection && pool.ControlPlane
 
+	labels := b.plan.ServerLabels(pool)
+	if b.protected.Load() {
+		labels[hetzner.ProtectedLabel] = "true"
+	}
 	opts := []pulumi.ResourceOption{
 		pulumi.Parent(parent), after(b.sweep), pulumi.DeleteBeforeReplace(true),
 		// The provider would replace a whole pool for these, or cut its power at once. Steps carry such
 		// changes to the nodes in turn, or the guard refuses them.
 		pulumi.IgnoreChanges([]string{"image", "userData", "sshKeys", "networks", "serverType", "publicNets", "placementGroupId"}),
-		b.retireFirst(), b.explainQuota,
+		b.retireFirst(), b.explainQuota, b.healing(name, resourceName, labels),
 	}
 	if !pool.IPv4 {
 		opts = append(opts, after(b.gateway.route))
 	}
-	created, err := step.Declare(b.scope, hcloud.NewServer, resourceName, b.serverArgs(pool, node, protected), step.Protected(protected, opts...)...)
+	created, err := step.Declare(b.scope, hcloud.NewServer, resourceName, b.serverArgs(pool, node, labels, protected), step.Protected(protected, opts...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -140,15 +144,11 @@ func (b *builder) declareServer(parent pulumi.Resource, pool plan.Pool, node pla
 	return s, b.declareServerDNS(parent, resourceName, created, reverse, pool.IPv4, pool.IPv6, b.retireFirst())
 }
 
-func (b *builder) serverArgs(pool plan.Pool, node plan.Node, protected bool) *hcloud.ServerArgs {
+func (b *builder) serverArgs(pool plan.Pool, node plan.Node, labels map[string]string, protected bool) *hcloud.ServerArgs {
 	name, net := node.Name, b.args.Network
 	subnet := net.WorkerSubnetID
 	if pool.ControlPlane {
 		subnet = net.ControlPlaneSubnetID
-	}
-	labels := b.plan.ServerLabels(pool)
-	if b.protected.Load() {
-		labels[hetzner.ProtectedLabel] = "true"
 	}
 	args := &hcloud.ServerArgs{
 		Name:              pulumi.String(name),
@@ -170,7 +170,7 @@ func (b *builder) serverArgs(pool plan.Pool, node plan.Node, protected bool) *hc
 		args.PlacementGroupId = step.IntID(b.placementGroups[group].ID())
 	}
 	if p := b.plan; p.Traits().UserData {
-		args.UserData = b.seed.Value.ApplyT(func(seed string) (string, error) {
+		args.UserData = b.generation.seed.ApplyT(func(seed string) (string, error) {
 			return p.Distribution.UserData(p, pool, remote.Seed(seed), name)
 		}).(pulumi.StringOutput)
 	}

@@ -49,6 +49,10 @@ type Spec struct {
 	Timeouts Timeouts `json:"timeouts,omitempty"`
 	// ForceDrain names nodes whose pods are deleted in spite of their disruption budgets. Default: none.
 	ForceDrain []string `json:"forceDrain,omitempty" clean:"lower"`
+	// Heal has `pulumi up` repair static nodes that are dead.
+	Heal Heal `json:"heal,omitzero"`
+	// Credentials are the cluster's CAs, tokens and keys.
+	Credentials Credentials `json:"credentials,omitzero"`
 	// Destroy says what goes with the cluster besides its servers and load balancers.
 	Destroy Destroy `json:"destroy,omitempty"`
 	// Restore starts etcd from a snapshot, once: in a new stack, or in one that lost its quorum. Default: none.
@@ -236,6 +240,19 @@ type Timeouts struct {
 	Node string `json:"node,omitempty" clean:"lower"`
 	// Drain bounds the drain of each node. Default: 5m.
 	Drain string `json:"drain,omitempty" clean:"lower"`
+}
+
+// Heal is the repair of dead nodes: by a power cycle, and if that has not helped, in a later run by a new server.
+type Heal struct {
+	// After is how long a node has to be dead, such as 15m, up to 720h. Default: no node is repaired.
+	After string `json:"after,omitempty" clean:"lower"`
+}
+
+// Credentials say when the cluster's credentials are replaced.
+type Credentials struct {
+	// Generation never falls. Raising it replaces the credentials in place, which restarts pods, and on
+	// Talos reboots each node. Default: 1.
+	Generation *int `json:"generation,omitempty"`
 }
 
 // Destroy says what `pulumi destroy` deletes that it would otherwise list and keep.

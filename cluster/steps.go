@@ -22,6 +22,7 @@ func (b *builder) declareSweep() error {
 	}
 	p, net := b.plan, b.args.Network
 	outliving := []pulumi.Resource{b.guard, b.sshKey, b.secrets.Stash, b.seed.Stash, net}
+	outliving = append(outliving, b.generation.parts...)
 	for _, group := range b.placementGroups {
 		outliving = append(outliving, group)
 	}
@@ -34,8 +35,8 @@ func (b *builder) declareSweep() error {
 	return err
 }
 
-func (b *builder) declareHandover() error {
-	_, err := step.New(b.scope, b.cluster, b.names.Handover(), step.Step[state.Handover]{
+func (b *builder) declareHandover() (err error) {
+	b.handover, err = step.New(b.scope, b.cluster, b.names.Handover(), step.Step[state.Handover]{
 		Want: b.plan.HandoverInput(),
 		Check: func(ctx context.Context, change state.Change[state.Handover]) error {
 			if err := b.checkPoolsDone(ctx, "the control planes hand over"); err != nil {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"math"
 	"strings"
 	"time"
 
@@ -91,6 +92,10 @@ func (v validator) checkOperation(f *config.Faults) {
 			f.Add("cluster.timeouts."+timeout[0], "%q is not a duration from 1s to 24h; write it with its unit, such as 20m", timeout[1])
 		}
 	}
+	if after := v.plan.HealAfter; v.Heal.After != "" && (after < time.Second || after > 720*time.Hour) {
+		f.Add("cluster.heal.after", "%q is not a duration from 1s to 720h; write it with its unit, such as 15m, or leave cluster.heal out to turn it off", v.Heal.After)
+	}
+	f.Range(plan.GenerationPath, v.plan.Generation, 1, math.MaxInt32)
 	if f.Limit("cluster.forceDrain", len(v.ForceDrain), plan.MaxEntries) {
 		for i, name := range v.ForceDrain {
 			if !strings.HasPrefix(name, v.Name+"-") {

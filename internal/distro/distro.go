@@ -3,6 +3,7 @@ package distro
 
 import (
 	"context"
+	"io"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/hk8s/hk8s/internal/machine"
 	"github.com/hk8s/hk8s/internal/plan"
 	"github.com/hk8s/hk8s/internal/remote"
+	"github.com/hk8s/hk8s/internal/state"
 )
 
 // Distribution is all that the rest of hk8s knows of Talos or k3s.
@@ -17,6 +19,11 @@ type Distribution interface {
 	plan.Distribution
 	// Driver operates the nodes. fresh tells the machines that may never have been contacted.
 	Driver(p plan.Plan, inputs plan.NodeInputs, access *remote.Access, fresh func(machine.Machine) bool) (machine.Driver, error)
+}
+
+// SnapshotChecker is a Distribution whose etcd snapshots open only with the secrets of their day.
+type SnapshotChecker interface {
+	CheckSnapshot(secrets state.Secrets, snapshot io.Reader) error
 }
 
 // ImageBuilder is a Distribution whose servers boot from snapshots that hk8s builds.

@@ -59,6 +59,11 @@ func (p Providers) PowerOn(ctx context.Context, m machine.Machine) error {
 	return p[m.Kind].PowerOn(ctx, m)
 }
 
+// Reset implements machine.Power.
+func (p Providers) Reset(ctx context.Context, m machine.Machine) error {
+	return p[m.Kind].Reset(ctx, m)
+}
+
 // Exists implements machine.Power.
 func (p Providers) Exists(ctx context.Context, m machine.Machine) (bool, error) {
 	return p[m.Kind].Exists(ctx, m)

@@ -26,8 +26,7 @@ func (c *Client) Update(ctx context.Context, manager string, object map[string]a
 	err = c.do(ctx, func(client *typedcorev1.CoreV1Client) (err error) {
 		kept, err = update(ctx, client.RESTClient(), manager, (&unstructured.Unstructured{Object: object}).DeepCopy())
 		// A field that the schema lacks is answered as an internal error.
-		if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) ||
-			err != nil && strings.Contains(err.Error(), "failed to create typed patch object") {
+		if isRefusal(err) || err != nil && strings.Contains(err.Error(), "failed to create typed patch object") {
 			kept, err = "all of it, as the API refuses the change", nil
 		}
 		return err

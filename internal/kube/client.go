@@ -145,6 +145,10 @@ func ready(ctx context.Context, client *typedcorev1.CoreV1Client) error {
 	return nil
 }
 
+func isRefusal(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err)
+}
+
 func ignoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) {
 		return nil

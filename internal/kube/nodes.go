@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -42,15 +43,25 @@ func summary(node *corev1.Node) machine.Node {
 	if !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == uninitialisedTaint }) {
 		serverID, _ = strconv.ParseInt(strings.TrimPrefix(node.Spec.ProviderID, "hcloud://"), 10, 64)
 	}
-	return machine.Node{
-		Ready: slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		}),
-		Held:       held,
-		Kubernetes: version.Version(node.Status.NodeInfo.KubeletVersion),
-		BootID:     node.Status.NodeInfo.BootID,
-		ServerID:   serverID,
+	_, managed := node.Annotations[managedAnnotation]
+	found := machine.Node{
+		Since: node.CreationTimestamp.Time, Held: held, Cordoned: node.Spec.Unschedulable, Managed: managed,
+		Metadata:   machine.Metadata{Labels: node.Labels, Annotations: node.Annotations},
+		Kubernetes: version.Version(node.Status.NodeInfo.KubeletVersion), BootID: node.Status.NodeInfo.BootID, ServerID: serverID,
 	}
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			found.Ready, found.Since = c.Status == corev1.ConditionTrue, cmp.Or(c.LastTransitionTime.Time, found.Since)
+		}
+	}
+	for _, taint := range node.Spec.Taints {
+		found.Metadata.Taints = append(found.Metadata.Taints, plain(taint))
+	}
+	return found
+}
+
+func plain(t corev1.Taint) spec.Taint {
+	return spec.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)}
 }
 
 // Nodes lists the Nodes by name.
@@ -189,9 +200,6 @@ func syncMetadata(node *corev1.Node, want, former machine.Metadata) {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, value)
 	}
 
-	plain := func(t corev1.Taint) spec.Taint {
-		return spec.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)}
-	}
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool {
 		key := taintKey(t.Key, string(t.Effect))
 		return (slices.Contains(owned.Taints, key) || slices.Contains(wanted.Taints, key)) && !slices.Contains(want.Taints, plain(t))

@@ -21,6 +21,9 @@ type Snapshot func(context.Context) (io.ReadCloser, error)
 type Driver interface {
 	// Observe fails while the machine does not answer, or is in the middle of a reboot or upgrade.
 	Observe(context.Context, Machine) (Status, error)
+	// Inspect is Observe with all that tells of health and drift. revision is that of the settings which the
+	// machine's pool last got.
+	Inspect(ctx context.Context, m Machine, revision int) (Report, error)
 	// Pending says what Apply would cost. It is NoChange only once an Apply has taken effect.
 	Pending(context.Context, Machine, version.Version) (Change, error)
 	// Apply configures a machine. One that is not a member yet goes on to join.
@@ -29,6 +32,9 @@ type Driver interface {
 	AdvanceAPIServer(context.Context, Machine, version.Version) error
 	// Bootstrap starts a new etcd on the machine: an empty one, or the snapshot when that is not nil.
 	Bootstrap(context.Context, Machine, version.Version, Snapshot) error
+	// PreparePass does what the pass of a rotation needs before any node gets its configuration. machines are those
+	// that will, with the control planes first.
+	PreparePass(ctx context.Context, machines []Machine) error
 	// Register makes a running kubelet create its Node again.
 	Register(context.Context, Machine) error
 
@@ -63,6 +69,8 @@ type Power interface {
 	Shutdown(context.Context, Machine) error
 	Rescale(ctx context.Context, m Machine, serverType string) error
 	PowerOn(context.Context, Machine) error
+	// Reset cuts the power, and gives it back.
+	Reset(context.Context, Machine) error
 	Exists(context.Context, Machine) (bool, error)
 }
 

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/hk8s/hk8s/internal/version"
 	"github.com/hk8s/hk8s/spec"
@@ -27,6 +28,9 @@ type Machine struct {
 	Gateway bool
 	// Relabelled is set when someone has changed the labels that say what the server is.
 	Relabelled bool
+	// RenamedTo is the name that someone has given the server in place of Name, if any.
+	RenamedTo string
+	Created   time.Time
 	// PublicIP is not valid on a machine without a public IPv4 address.
 	PublicIP, PrivateIP netip.Addr
 }
@@ -150,6 +154,13 @@ type Quota struct{ Used, Running, Declared int64 }
 // Node is a Kubernetes Node.
 type Node struct {
 	Ready bool
+	// Since is when Ready last changed, or its reason did between unhealthy and silent.
+	Since time.Time
+	// Cordoned is set whoever did that.
+	Cordoned bool
+	// Metadata is all that it has, whoever set that. Managed is set once hk8s has.
+	Metadata Metadata
+	Managed  bool
 	// Held is set from Cordon until Uncordon.
 	Held       bool
 	Kubernetes version.Version

@@ -27,12 +27,12 @@ func (c *Cluster) NarrateAPI(_ context.Context, change state.Change[state.API]) 
 
 // AwaitAPI waits until the API answers at its address.
 func (c *Cluster) AwaitAPI(ctx context.Context, change state.Change[state.API]) error {
-	_, admin, err := c.credentials(ctx)
+	keys, err := c.keys(ctx)
 	if err != nil {
 		return err
 	}
 	what := fmt.Sprintf("the API at %s (network.allow must admit this machine)", kube.URL(change.New.Through))
-	err = wait.For(ctx, c.Plan.NodeTimeout(), what, func(ctx context.Context) error { return kube.Probe(ctx, admin, change.New.Through) })
+	err = wait.For(ctx, c.Plan.NodeTimeout(), what, func(ctx context.Context) error { return kube.Probe(ctx, keys.admin, change.New.Through) })
 	if err != nil {
 		return err
 	}

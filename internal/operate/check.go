@@ -92,7 +92,11 @@ func (c *Cluster) forecast(ctx context.Context, f plan.Forecast) error {
 	if f.ControlPlane {
 		stage = machine.ControlPlanes
 	}
-	if sentences := f.Narration(); len(sentences) > 0 {
+	var sentences []string
+	for _, pool := range slices.Sorted(maps.Keys(f.New.Pools)) {
+		sentences = append(sentences, c.mendSentences(pool)...)
+	}
+	if sentences = append(sentences, f.Narration()...); len(sentences) > 0 {
 		c.Log.Plan(stage, "%s", strings.Join(sentences, "\n"))
 	}
 	for name := range f.New.Pools {
@@ -125,6 +129,7 @@ func (c *Cluster) checkServers(ctx context.Context, f *plan.Forecast) error {
 		}
 	}
 	f.Targets, _ = plan.Targets(f.Change, machines)
+	f.Targets = c.concerned(f.Change, f.Targets)
 
 	for _, name := range slices.Sorted(maps.Keys(f.New.Pools)) {
 		pool, _ := c.Plan.Pool(name)

@@ -14,11 +14,13 @@ import (
 	"github.com/hk8s/hk8s/internal/infra/hetzner"
 	"github.com/hk8s/hk8s/internal/kube"
 	"github.com/hk8s/hk8s/internal/machine"
+	"github.com/hk8s/hk8s/internal/operate/health"
 	"github.com/hk8s/hk8s/internal/operate/survey"
 	"github.com/hk8s/hk8s/internal/pki"
 	"github.com/hk8s/hk8s/internal/plan"
 	"github.com/hk8s/hk8s/internal/rollout"
 	"github.com/hk8s/hk8s/internal/state"
+	"github.com/hk8s/hk8s/spec"
 )
 
 // Input waits for a value that comes from another resource. It fails with state.ErrUnknown while that
@@ -31,6 +33,8 @@ type Inputs struct {
 	Client Input[*hetzner.Client]
 	// Seed and Secrets are the kept ones, and RecoverySecrets those of a restore. The last is nil when none are given.
 	Seed, Secrets, RecoverySecrets Input[string]
+	// NextGeneration is the kept value of the Plan's generation, and WantedSeed the seed of that generation's SSH key at Hetzner.
+	NextGeneration, WantedSeed Input[string]
 	// InClusterToken is the Hetzner token with which Talos moves a floating IP.
 	InClusterToken                  Input[string]
 	NetworkID, FirewallID, SSHKeyID Input[int]
@@ -41,6 +45,13 @@ type Kubernetes interface {
 	machine.Kubernetes
 	// Behind says, for each pod of a Helm release that is not yet new and ready, why.
 	Behind(ctx context.Context, namespace, release string) ([]string, error)
+	// Backup is nil when none is set up.
+	Backup(context.Context, *spec.SnapshotNeeds) (*machine.Backup, error)
+	Replicas(context.Context) ([]machine.Replica, error)
+	// RestartAPIClients restarts the workloads that have a token, once for each reason, and names those that it cannot.
+	RestartAPIClients(ctx context.Context, reason string) ([]string, error)
+	// Restarting is Behind for those restarts.
+	Restarting(ctx context.Context, reason string) ([]string, error)
 }
 
 // Config is all that one run knows of a cluster, and its ways to reach that.
@@ -81,6 +92,15 @@ type Cluster struct {
 		err      error
 	}
 	retirement retirement
+
+	// sight is what Look found, and repairs what this run does about it.
+	sight   health.Sight
+	repairs repairs
+	// told is the last report of health, and worked is set once this run has worked on a machine.
+	told                    atomic.Pointer[string]
+	worked, gatewayPrepared atomic.Bool
+	// finished has the inputs with which the pools' steps have finished in this run, by their names.
+	finished sync.Map
 }
 
 // New starts a run.
@@ -98,6 +118,29 @@ func (c *Cluster) finishedControlPlane() *state.Pools {
 // finishedPool is the input with which a worker pool's step last finished, or nil.
 func (c *Cluster) finishedPool(pool string) *state.Pools {
 	return state.Stored[state.Pools](c.Stack, c.Names.WorkerPool(pool))
+}
+
+// reached is the input with which a pool's step has finished, in this run or else before it, or nil.
+func (c *Cluster) reached(step string) (_ *state.Pools, inThisRun bool) {
+	if input, finished := c.finished.Load(step); finished {
+		return input.(*state.Pools), true
+	}
+	return state.Stored[state.Pools](c.Stack, step), false
+}
+
+// poolStep is the step of the control planes, or of a worker pool.
+type poolStep struct {
+	name         string
+	entry        Entry
+	controlPlane bool
+}
+
+func (c *Cluster) poolSteps() []poolStep {
+	steps := []poolStep{{c.Names.ControlPlane(), ControlPlaneEntry, true}}
+	for _, pool := range c.Plan.WorkerPools() {
+		steps = append(steps, poolStep{name: c.Names.WorkerPool(pool.Name), entry: WorkersEntry(pool.Name)})
+	}
+	return steps
 }
 
 func (c *Cluster) warn(warnings []string) {

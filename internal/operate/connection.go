@@ -3,10 +3,8 @@ package operate
 import (
 	"context"
 	"net/netip"
-	"time"
 
 	"github.com/hk8s/hk8s/internal/machine"
-	"github.com/hk8s/hk8s/internal/pki"
 	"github.com/hk8s/hk8s/internal/plan"
 	"github.com/hk8s/hk8s/internal/remote"
 	"github.com/hk8s/hk8s/internal/rollout"
@@ -17,11 +15,21 @@ import (
 type connection struct {
 	*rollout.Rollout
 	inventory inventory
+	keys      keys
 	api       Kubernetes
 	access    *remote.Access
 }
 
 func (conn *connection) close() { conn.access.Close() }
+
+// logIn fails unless an Ubuntu machine lets hk8s in.
+func (conn *connection) logIn(ctx context.Context, m machine.Machine) error {
+	shell, err := conn.access.Shell(ctx, m)
+	if err == nil {
+		shell.Close()
+	}
+	return err
+}
 
 // isFresh tells the machines that may never have been contacted.
 type isFresh = func(machine.Machine) bool
@@ -30,23 +38,23 @@ func noneFresh(machine.Machine) bool { return false }
 
 // connect fills in the inputs that the inventory and the kept values know.
 func (c *Cluster) connect(ctx context.Context, found inventory, inputs plan.NodeInputs, fresh isFresh) (*connection, error) {
-	secrets, admin, err := c.credentials(ctx)
+	keys, err := c.keys(ctx)
 	if err != nil {
 		return nil, err
 	}
 	controlPlanes := found.controlPlanes(c.Plan.ControlPlanes())
-	inputs.Secrets, inputs.Seed, inputs.ControlPlanes = secrets, found.seed, []netip.Addr{}
+	inputs.Secrets, inputs.Seed, inputs.Rotation, inputs.ControlPlanes = keys.secrets, keys.seed, keys.rotation, []netip.Addr{}
 	for _, m := range controlPlanes {
 		inputs.ControlPlanes = append(inputs.ControlPlanes, m.PrivateIP)
 	}
 
-	access := c.access(found, fresh)
+	access := c.access(keys, found, fresh)
 	driver, err := c.Distribution.Driver(c.Plan, inputs, access, fresh)
 	if err != nil {
 		return nil, err
 	}
-	api := c.NewKubernetes(admin, access.Dial, controlPlanes)
-	return &connection{inventory: found, api: api, access: access, Rollout: &rollout.Rollout{
+	api := c.NewKubernetes(keys.admin, access.Dial, controlPlanes)
+	return &connection{inventory: found, keys: keys, api: api, access: access, Rollout: &rollout.Rollout{
 		Driver: driver, Kubernetes: api, Power: c.Servers, Log: c.Log,
 		Version: c.Plan.Kubernetes, KeepNewerPatch: c.Plan.Needs.PatchUpgrades,
 		NodeTimeout: c.Plan.NodeTimeout(), DrainTimeout: c.Plan.DrainTimeout(), ForceDrain: c.Plan.ForceDrain,
@@ -63,21 +71,8 @@ func (c *Cluster) connectToObserve(ctx context.Context, nodeGroups []string) (*c
 	return c.connect(ctx, found, plan.NodeInputs{}, noneFresh)
 }
 
-// credentials gives the kept secrets, and a Kubernetes administrator's credentials from them.
-func (c *Cluster) credentials(ctx context.Context) (secrets state.Secrets, admin pki.Credentials, err error) {
-	encoded, err := c.Inputs.Secrets(ctx)
-	if err != nil {
-		return secrets, admin, err
-	}
-	if secrets, err = c.Plan.KeptSecrets(encoded); err != nil {
-		return secrets, admin, err
-	}
-	minted, err := c.Distribution.MintCredentials(secrets, time.Now())
-	return secrets, minted.Kubernetes, err
-}
-
-func (c *Cluster) access(found inventory, fresh isFresh) *remote.Access {
-	return &remote.Access{Seed: found.seed, Gateway: found.gateway, BootKeyName: func(m machine.Machine) (string, bool) {
+func (c *Cluster) access(keys keys, found inventory, fresh isFresh) *remote.Access {
+	return &remote.Access{Seed: keys.seeds[0], Others: keys.seeds[1:], Gateway: found.gateway, BootKeyName: func(m machine.Machine) (string, bool) {
 		if m.Autoscaled {
 			return c.Plan.NodeGroup(m.Pool), true
 		}

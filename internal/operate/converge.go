@@ -13,7 +13,7 @@ import (
 
 // ConvergeControlPlane brings the control planes to a step's input, and restores etcd if that says so.
 func (c *Cluster) ConvergeControlPlane(ctx context.Context, change state.Change[state.Pools]) error {
-	return c.Ledger.track(ctx, ControlPlaneEntry, change.Old != nil, func() error {
+	return c.converge(ctx, c.Names.ControlPlane(), ControlPlaneEntry, change, func() error {
 		if err := c.Tidy(ctx); err != nil { // A leftover control plane could be taken for a holder of data.
 			return err
 		}
@@ -30,6 +30,9 @@ func (c *Cluster) ConvergeControlPlane(ctx context.Context, change state.Change[
 			return err
 		}
 		defer conn.close()
+		if err := c.preparePass(ctx, conn); err != nil {
+			return err
+		}
 		desired := rollout.ControlPlane{Targets: targets, Machines: conn.inventory.nodes, New: change.Old == nil && !destroyed}
 		desired.UpdateManifests = plan.UpdatesManifests(change)
 		if plan.Restores(change) {
@@ -41,14 +44,24 @@ func (c *Cluster) ConvergeControlPlane(ctx context.Context, change state.Change[
 
 // ConvergeWorkers brings a pool's nodes to its step's input.
 func (c *Cluster) ConvergeWorkers(ctx context.Context, pool plan.Pool, change state.Change[state.Pools]) error {
-	return c.Ledger.track(ctx, WorkersEntry(pool.Name), change.Old != nil, func() error {
+	return c.converge(ctx, c.Names.WorkerPool(pool.Name), WorkersEntry(pool.Name), change, func() error {
 		conn, targets, err := c.connectForStep(ctx, change, nil)
 		if err != nil {
 			return err
 		}
 		defer conn.close()
-		return conn.Workers(ctx, targets, c.Plan.ControlPlanes(), pool.MaxUnavailable)
+		return conn.Workers(ctx, c.concerned(change, targets), c.Plan.ControlPlanes(), pool.MaxUnavailable)
 	})
+}
+
+// converge does a pool step's work under the ledger, and notes what it has reached.
+func (c *Cluster) converge(ctx context.Context, step string, entry Entry, change state.Change[state.Pools], work func() error) error {
+	c.worked.Store(true)
+	err := c.Ledger.track(ctx, entry, change.Old != nil, work)
+	if err == nil {
+		c.finished.Store(step, &change.New)
+	}
+	return err
 }
 
 // connectForStep also gives the step's targets. The control-plane pools in stillServing go on taking pods.

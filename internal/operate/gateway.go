@@ -9,6 +9,7 @@ import (
 	"github.com/hk8s/hk8s/internal/infra/hetzner"
 	"github.com/hk8s/hk8s/internal/machine"
 	"github.com/hk8s/hk8s/internal/plan"
+	"github.com/hk8s/hk8s/internal/remote"
 	"github.com/hk8s/hk8s/internal/state"
 	"github.com/hk8s/hk8s/internal/wait"
 )
@@ -28,17 +29,22 @@ func (c *Cluster) CheckGateway(_ context.Context, change state.Change[state.Gate
 // PrepareGateway makes the gateway do NAT, and gives it its keys.
 func (c *Cluster) PrepareGateway(ctx context.Context, change state.Change[state.Gateway]) error {
 	fresh := func(m machine.Machine) bool { return change.Before().Server != strconv.FormatInt(m.ID, 10) }
-	return c.Ledger.track(ctx, GatewayEntry, change.Old != nil, func() error {
-		return c.runOnGateway(ctx, fresh, func(found inventory) string {
-			rootKeys := slices.Concat([]string{found.seed.ClientKey().Public()}, change.New.SSHKeys)
-			return ubuntu.Gateway{Network: c.Plan.Ranges.Network, RootKeys: rootKeys, TunnelKeys: change.New.TunnelKeys}.Script()
-		})
+	c.gatewayPrepared.Store(true)
+	return c.Ledger.track(ctx, GatewayEntry, change.Old != nil, func() error { return c.prepareGateway(ctx, fresh) })
+}
+
+func (c *Cluster) prepareGateway(ctx context.Context, fresh isFresh) error {
+	return c.runOnGateway(ctx, fresh, func(_ inventory, seed remote.Seed) string {
+		rootKeys := slices.Concat([]string{seed.ClientKey().Public()}, c.Plan.Gateway.SSHKeys)
+		return ubuntu.Gateway{Network: c.Plan.Ranges.Network, RootKeys: rootKeys, TunnelKeys: c.Plan.Gateway.TunnelKeys}.Script()
 	})
 }
 
 // ForwardAPI points the gateway's API port at the declared control planes.
 func (c *Cluster) ForwardAPI(ctx context.Context, _ state.Change[state.Forwarding]) error {
-	return c.runOnGateway(ctx, noneFresh, func(found inventory) string { return ubuntu.ForwardScript(found.named(c.Plan.ControlPlanes())) })
+	return c.runOnGateway(ctx, noneFresh, func(found inventory, _ remote.Seed) string {
+		return ubuntu.ForwardScript(found.named(c.Plan.ControlPlanes()))
+	})
 }
 
 // GatewayIsGone is true only when Hetzner says so.
@@ -47,7 +53,7 @@ func (c *Cluster) GatewayIsGone(ctx context.Context) bool {
 	return err == nil && !slices.ContainsFunc(all, func(r hetzner.Resource) bool { return hetzner.Role(r.Labels[hetzner.RoleLabel]) == hetzner.Gateway })
 }
 
-func (c *Cluster) runOnGateway(ctx context.Context, fresh isFresh, script func(inventory) string) error {
+func (c *Cluster) runOnGateway(ctx context.Context, fresh isFresh, script func(inventory, remote.Seed) string) error {
 	found, err := c.takeInventory(ctx, nil)
 	if err != nil {
 		return err
@@ -56,7 +62,11 @@ func (c *Cluster) runOnGateway(ctx context.Context, fresh isFresh, script func(i
 	if found.gateway == nil {
 		return errNoServer(name)
 	}
-	access := c.access(found, fresh)
+	keys, err := c.keys(ctx)
+	if err != nil {
+		return err
+	}
+	access := c.access(keys, found, fresh)
 	c.Log.Progress("configuring %s", name)
 	return wait.For(ctx, c.Plan.NodeTimeout(), name+" to take its configuration (network.allow must admit this machine)", func(ctx context.Context) error {
 		shell, err := access.Shell(ctx, *found.gateway)
@@ -64,7 +74,7 @@ func (c *Cluster) runOnGateway(ctx context.Context, fresh isFresh, script func(i
 			return err
 		}
 		defer shell.Close()
-		_, err = shell.Script(ctx, script(found))
+		_, err = shell.Script(ctx, script(found, access.Seed))
 		return err
 	})
 }

@@ -22,6 +22,9 @@ func (c *Cluster) CheckShape(ctx context.Context, change state.Change[state.Clus
 		if err := plan.CheckLifelong(*change.Old, change.New); err != nil {
 			return err
 		}
+		if err := state.IgnoreUnknown(c.checkGeneration(ctx, *change.Old)); err != nil {
+			return err
+		}
 		if key := plan.GatewayLoss(*change.Old, change.New); key != "" {
 			c.Log.Warn("%s: this deletes the gateway, and its public address is lost. Update the DNS records and allow lists that have it.", key)
 		}

@@ -49,7 +49,7 @@ func (c *Cluster) buildSnapshots(ctx context.Context, builder distro.ImageBuilde
 	}
 	client, clientErr := c.Inputs.Client(ctx)
 	catalogue, catalogueErr := c.Catalogue()
-	seed, seedErr := c.Inputs.Seed(ctx)
+	seed, seedErr := c.Inputs.WantedSeed(ctx)
 	keyID, keyErr := c.Inputs.SSHKeyID(ctx)
 	firewallID, firewallErr := c.Inputs.FirewallID(ctx)
 	if err := cmp.Or(clientErr, catalogueErr, seedErr, keyErr, firewallErr); err != nil {

@@ -7,13 +7,11 @@ import (
 
 	"github.com/hk8s/hk8s/internal/infra/hetzner"
 	"github.com/hk8s/hk8s/internal/machine"
-	"github.com/hk8s/hk8s/internal/remote"
 )
 
 // inventory is the cluster's machines as their providers report them. Hooks go by it and not by the outputs
 // of resources, as it also has the servers that are leaving, and needs no resource to be finished.
 type inventory struct {
-	seed      remote.Seed
 	networkID int64
 	nodes     []machine.Machine
 	gateway   *machine.Machine
@@ -22,29 +20,30 @@ type inventory struct {
 }
 
 func (c *Cluster) takeInventory(ctx context.Context, nodeGroups []string) (inventory, error) {
-	seed, err := c.Inputs.Seed(ctx)
-	if err != nil {
-		return inventory{}, err
-	}
 	networkID, err := c.Inputs.NetworkID(ctx)
 	if err != nil {
 		return inventory{}, err
 	}
-	found := inventory{seed: remote.Seed(seed), networkID: int64(networkID)}
-	machines, err := c.Servers.List(ctx, found.networkID, nodeGroups)
+	machines, err := c.Servers.List(ctx, int64(networkID), nodeGroups)
+	if i := slices.IndexFunc(machines, func(m machine.Machine) bool { return m.Relabelled }); i >= 0 {
+		return inventory{}, errRelabelled(machines[i].Name)
+	}
+	return newInventory(int64(networkID), machines), err
+}
+
+func newInventory(networkID int64, machines []machine.Machine) inventory {
+	found := inventory{networkID: networkID}
 	for _, m := range machines {
 		switch {
-		case m.Relabelled:
-			return found, errRelabelled(m.Name)
 		case !m.PrivateIP.IsValid():
 			found.detached = append(found.detached, m)
 		case m.Gateway:
 			found.gateway = &m
-		case m.Pool != "":
+		case m.Pool != "" || m.Relabelled:
 			found.nodes = append(found.nodes, m)
 		}
 	}
-	return found, err
+	return found
 }
 
 func (i inventory) byID(id int64) (machine.Machine, bool) {

@@ -102,13 +102,19 @@ func (l *Ledger) write(ctx context.Context, entry Entry, extra int) error {
 
 // has reports whether a mark is set now.
 func (l *Ledger) has(ctx context.Context, mark string) (bool, error) {
+	value, err := l.get(ctx, mark)
+	return value != "", err
+}
+
+// get gives a mark's value now.
+func (l *Ledger) get(ctx context.Context, mark string) (string, error) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.current != nil {
-		return l.current[mark] != "", nil
+		return l.current[mark], nil
 	}
 	labels, err := l.AtStart(ctx)
-	return labels[mark] != "", err
+	return labels[mark], err
 }
 
 // set changes labels. An empty value removes one.

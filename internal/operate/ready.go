@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hk8s/hk8s/internal/machine"
 	"github.com/hk8s/hk8s/internal/state"
@@ -19,6 +20,7 @@ type Release struct{ Namespace, Name string }
 // AwaitReady waits until new nodes are Ready, and until an edit of the releases has rolled out. Those
 // are the CNI's and the cloud controller manager's.
 func (c *Cluster) AwaitReady(ctx context.Context, change state.Change[state.Ready], releases []Release) error {
+	c.worked.Store(true)
 	return c.Ledger.track(ctx, ReadyEntry, change.Old != nil, func() error { return c.awaitReady(ctx, change, releases) })
 }
 
@@ -64,24 +66,34 @@ func errBehind(behind []string) error {
 	return errors.New(strings.Join(behind, "; "))
 }
 
-// awaitRollout waits for the releases' pods. They are replaced a few at a time, so each step forward
-// starts the timeout anew.
+// awaitRollout waits for the releases' pods.
 func (conn *connection) awaitRollout(ctx context.Context, releases []Release) error {
+	err := conn.awaitProgress(ctx, conn.NodeTimeout, "the CNI and the cloud controller manager to roll out", func(ctx context.Context) ([]string, error) {
+		return conn.behind(ctx, releases)
+	})
+	if err != nil {
+		return fmt.Errorf("%w\nMend or take back the edit of cilium or ccm, and run `pulumi up` again", err)
+	}
+	return nil
+}
+
+// awaitProgress waits until no pod is behind. They are replaced a few at a time, so each step forward starts the timeout anew.
+func (conn *connection) awaitProgress(ctx context.Context, timeout time.Duration, what string, list func(context.Context) ([]string, error)) error {
 	for left := -1; left != 0; {
-		err := wait.For(ctx, conn.NodeTimeout, "the CNI and the cloud controller manager to roll out", func(ctx context.Context) error {
-			behind, err := conn.behind(ctx, releases)
+		err := wait.For(ctx, timeout, what, func(ctx context.Context) error {
+			behind, err := list(ctx)
 			switch {
 			case err != nil:
 				return err
 			case left >= 0 && len(behind) >= left:
-				return errBehind(behind)
+				return errBehind(slices.Compact(behind))
 			}
 			left = len(behind)
-			conn.Log.Progress("waiting for %d pods of the CNI and the cloud controller manager", left)
+			conn.Log.Progress("waiting for %s: %d to go", what, left)
 			return nil
 		})
 		if err != nil {
-			return fmt.Errorf("%w\nMend or take back the edit of cilium or ccm, and run `pulumi up` again", err)
+			return err
 		}
 	}
 	return nil

@@ -65,6 +65,9 @@ func (c *Cluster) replaceNode(ctx context.Context, m machine.Machine) error {
 	c.retirement.replaced = append(c.retirement.replaced, m)
 	c.warn(c.Plan.DrainWarnings(pool))
 	switch {
+	case c.Preview && c.Heals(m.Name) != 0:
+		c.Log.Plan(machine.Replacing, "Heal: %s is dead, and gets a new server of the same name. Its Node and its etcd member, if it has one, are cleared, and its disk is lost.", m.Name)
+		return nil
 	case c.Preview:
 		c.Log.Plan(machine.Replacing, "Replace: %s is drained, leaves etcd if it is a member, and its server is deleted before the new one is created.", m.Name)
 		return nil
@@ -89,17 +92,14 @@ func (c *Cluster) vacate(ctx context.Context, conn *connection, entry Entry, m m
 
 // checkVolumeOutlives refuses to replace a server that has the only key to its storage volume.
 func (c *Cluster) checkVolumeOutlives(ctx context.Context, conn *connection, pool plan.Pool, m machine.Machine) error {
-	if !c.Plan.EncryptsVolume(pool) || !m.PrivateIP.IsValid() {
-		return nil
+	const wayOut = "add it to its pool's `omit`, so that Longhorn rebuilds its replicas on a new volume"
+	if _, begun, _ := c.progress(ctx); begun != nil && c.Plan.EncryptsVolume(pool) {
+		return fmt.Errorf("%s is not replaced while a rotation changes the key of its Longhorn volume; finish that first, or %s", m.Name, wayOut)
 	}
-	all, err := c.Survey.All(ctx)
-	if err != nil || slices.ContainsFunc(all, func(r hetzner.Resource) bool {
-		return r.Kind == hetzner.Volume && r.Name == m.Name && r.Labels[hetzner.KeptKeyLabel] != ""
-	}) {
+	if opens, err := c.volumeOpensAnywhere(ctx, pool, m.Name); opens || err != nil || !m.PrivateIP.IsValid() {
 		return err
 	}
 	status, err := conn.Observe(ctx, m, min(conn.NodeTimeout, machine.CallTimeout))
-	const wayOut = "add it to its pool's `omit`, so that Longhorn rebuilds its replicas on a new volume"
 	switch {
 	case err != nil:
 		return fmt.Errorf("%s is not replaced, as its Longhorn volume may open only on this server: %w\nBring it back, or %s", m.Name, err, wayOut)
@@ -108,4 +108,18 @@ func (c *Cluster) checkVolumeOutlives(ctx context.Context, conn *connection, poo
 			"run `pulumi up` without --replace and reboot it first, or %s", m.Name, wayOut)
 	}
 	return nil
+}
+
+// volumeOpensAnywhere reports whether a node's storage volume, if it has one, is sure to open on a new server.
+func (c *Cluster) volumeOpensAnywhere(ctx context.Context, pool plan.Pool, node string) (bool, error) {
+	if !c.Plan.EncryptsVolume(pool) {
+		return true, nil
+	}
+	if _, begun, err := c.progress(ctx); begun != nil || err != nil {
+		return false, err
+	}
+	all, err := c.Survey.All(ctx)
+	return slices.ContainsFunc(all, func(r hetzner.Resource) bool {
+		return r.Kind == hetzner.Volume && r.Name == node && r.Labels[hetzner.KeptKeyLabel] != ""
+	}), err
 }

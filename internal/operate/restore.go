@@ -3,8 +3,12 @@ package operate
 import (
 	"context"
 	"io"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/hk8s/hk8s/internal/config"
+	"github.com/hk8s/hk8s/internal/distro"
 	"github.com/hk8s/hk8s/internal/state"
 )
 
@@ -37,10 +41,26 @@ func (c *Cluster) checkRestoreReady(ctx context.Context) error {
 	if c.Inputs.RecoverySecrets != nil {
 		wanted, wantedErr := c.Inputs.RecoverySecrets(ctx)
 		kept, keptErr := c.Inputs.Secrets(ctx)
-		if wantedErr == nil && keptErr == nil && wanted != kept {
+		if wantedErr == nil && keptErr == nil && wanted != kept && !slices.ContainsFunc(c.Names.Generations(c.Stack), func(number int) bool {
+			return strings.Contains(c.Stack.Kept(c.Names.Generation(number)), strconv.Quote(wanted))
+		}) {
 			return config.Errorf("cluster.restore.secrets", "they are another cluster's than this stack's; restore into a new stack")
 		}
 	}
-	_, err := c.readSnapshot(ctx)
-	return err
+	snapshot, err := c.readSnapshot(ctx)
+	if err != nil {
+		return err
+	}
+	checker, checks := c.Distribution.(distro.SnapshotChecker)
+	if reached, _, _ := c.progress(ctx); !checks || reached == 0 {
+		return nil
+	}
+	keys, err := c.keys(ctx)
+	if err != nil {
+		return err
+	}
+	if err := checker.CheckSnapshot(keys.secrets, snapshot); err != nil {
+		return config.Errorf("cluster.restore", "%w", err)
+	}
+	return nil
 }

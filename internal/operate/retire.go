@@ -102,13 +102,16 @@ func (c *Cluster) leavingWorkers() (ids []int64) {
 		if stored.Type != state.ServerType || stored.ParentType != state.WorkerPoolType || slices.Contains(declared, stored.Name) {
 			continue
 		}
-		// A stack can have several clusters.
-		own := stored.Outputs.Labels[hetzner.ClusterLabel] == c.Plan.Name && strings.HasPrefix(stored.Name, c.Names.Child(""))
-		if id, err := strconv.ParseInt(stored.Outputs.ID, 10, 64); own && err == nil {
+		if id, err := strconv.ParseInt(stored.Outputs.ID, 10, 64); c.owns(stored) && err == nil {
 			ids = append(ids, id)
 		}
 	}
 	return ids
+}
+
+// owns tells the cluster's servers from those of others in the same stack.
+func (c *Cluster) owns(server state.Resource) bool {
+	return server.Outputs.Labels[hetzner.ClusterLabel] == c.Plan.Name && strings.HasPrefix(server.Name, c.Names.Child(""))
 }
 
 // forgetDead deletes the Nodes of those leaving workers that are dead, as charts would wait for their pods.

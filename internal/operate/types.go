@@ -3,7 +3,6 @@ package operate
 import (
 	"context"
 	"slices"
-	"strconv"
 
 	"github.com/hk8s/hk8s/internal/machine"
 	"github.com/hk8s/hk8s/internal/state"
@@ -30,8 +29,7 @@ func (c *Cluster) SettleTypes(ctx context.Context) (toOrder map[string]string, e
 	return toOrder, nil
 }
 
-// goes reports whether this run deletes a server for a new one of its name.
+// goes reports whether this run deletes a server for a new one of its name: a dead one, or one that a killed run left.
 func (c *Cluster) goes(m machine.Machine) bool {
-	_, held := c.Stack.Server(strconv.FormatInt(m.ID, 10))
-	return !held && c.Stack.HasStep(c.Names.Secrets())
+	return c.Heals(m.Name) == m.ID || !c.holds(m.ID) && c.Stack.HasStep(c.Names.Secrets())
 }

@@ -4,10 +4,12 @@ package pki
 import (
 	"crypto/tls"
 	stdx509 "crypto/x509"
+	"encoding/pem"
 	"errors"
 	"time"
 
 	"github.com/siderolabs/crypto/x509"
+	"k8s.io/client-go/util/cert"
 )
 
 const (
@@ -49,6 +51,17 @@ func (a Authority) Nameless() bool {
 	return err == nil && len(certificate.Subject.Names) == 0
 }
 
+// FirstEnd is the earliest end of the certificates that are in a text as PEM, and zero without any.
+func FirstEnd(text string) (end time.Time) {
+	certificates, _ := cert.ParseCertsPEM([]byte(text))
+	for _, certificate := range certificates {
+		if end.IsZero() || certificate.NotAfter.Before(end) {
+			end = certificate.NotAfter
+		}
+	}
+	return end
+}
+
 // Issue signs a client certificate for a user in a group. The client trusts serverCA.
 func (a Authority) Issue(user, group, serverCA string, now time.Time) (Credentials, error) {
 	ca, err := x509.NewCertificateAuthorityFromCertificateAndKey(&x509.PEMEncodedCertificateAndKey{Crt: []byte(a.Cert), Key: []byte(a.Key)})
@@ -70,9 +83,32 @@ func (c Credentials) TLS(serverName string) (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	config, err := Trust(c.CA, serverName)
+	if err == nil {
+		config.Certificates = []tls.Certificate{certificate}
+	}
+	return config, err
+}
+
+// Trust is the configuration of a client that presents nothing to serverName.
+func Trust(ca, serverName string) (*tls.Config, error) {
 	roots := stdx509.NewCertPool()
-	if !roots.AppendCertsFromPEM([]byte(c.CA)) {
+	if !roots.AppendCertsFromPEM([]byte(ca)) {
 		return nil, errors.New("the CA's certificate is not valid PEM")
 	}
-	return &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: roots, ServerName: serverName, MinVersion: tls.VersionTLS12}, nil
+	return &tls.Config{RootCAs: roots, ServerName: serverName, MinVersion: tls.VersionTLS12}, nil
+}
+
+// KeysWithout gives the PEM blocks of a file of keys, but for one key. It fails when no other is left.
+func KeysWithout(file, key string) (string, error) {
+	var others []byte
+	for block, rest := pem.Decode([]byte(file)); block != nil; block, rest = pem.Decode(rest) {
+		if text := pem.EncodeToMemory(block); string(text) != key {
+			others = append(others, text...)
+		}
+	}
+	if len(others) == 0 {
+		return "", errors.New("it has no other key")
+	}
+	return string(others), nil
 }

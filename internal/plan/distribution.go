@@ -31,6 +31,10 @@ type Distribution interface {
 	Disruptions(old, now state.Pools, reconfigured bool) []Disruption
 
 	NewSecrets(Plan, time.Time) (state.Secrets, error)
+	// NextSecrets makes those of a later generation. What no rotation can replace comes from the first.
+	NextSecrets(first state.Secrets, now time.Time) (state.Secrets, error)
+	// Authorities are the CAs among its secrets, by name.
+	Authorities(state.Secrets) map[string]Authority
 	// Owns tells its secrets from another distribution's.
 	Owns(state.Secrets) bool
 	MintCredentials(state.Secrets, time.Time) (state.Credentials, error)
@@ -77,6 +81,9 @@ type Traits struct {
 	// says what of them waits, if anything does.
 	Revision   int
 	AtNextBoot string
+	// Reconfiguring says how a running node takes new settings.
+	Reconfiguring string
+	Rotation      RotationTraits
 	// Channel is nil unless a release channel chooses the Kubernetes version.
 	Channel *Channel
 	// ClientConfig writes the config of the distribution's own CLI. It is nil when there is none.
@@ -94,6 +101,8 @@ type Channel struct {
 type NodeInputs struct {
 	Secrets state.Secrets
 	Seed    remote.Seed
+	// Rotation is nil unless the way to the next Secrets and Seed has begun.
+	Rotation *Rotation
 	// Token is the Hetzner token for the floating IP.
 	Token         string
 	FloatingIP    netip.Addr

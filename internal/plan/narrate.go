@@ -80,14 +80,18 @@ func (f Forecast) Narration() []string {
 		say("Manifests: CoreDNS, kube-proxy and those of the patches are brought up to date, and their pods restart where they change.")
 	}
 
-	switch {
-	case !controlPlane || !stopsAPI:
-	case len(now.Servers) == 1:
-		say("API: it is down while the only control plane restarts.")
-	default:
-		say("API: it stays up, as at most one control plane is down at a time. An address that is one node's pauses with that node.")
+	if controlPlane && stopsAPI {
+		say("%s", apiSentence(len(now.Servers)))
 	}
 	return sentences
+}
+
+// apiSentence is for a run that restarts the control planes.
+func apiSentence(controlPlanes int) string {
+	if controlPlanes == 1 {
+		return "API: it is down while the only control plane restarts."
+	}
+	return "API: it stays up, as at most one control plane is down at a time. An address that is one node's pauses with that node."
 }
 
 // changedKeys is empty when the last run stored none to compare with.

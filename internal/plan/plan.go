@@ -62,6 +62,10 @@ type Plan struct {
 	LeaveVolumesIn, ForceDrain []string
 	Timeouts                   state.Timeouts
 	Destroy                    state.Destroy
+	// HealAfter is how long a node has to be dead to be repaired, and zero when none is.
+	HealAfter time.Duration
+	// Generation is that of the credentials, from 1.
+	Generation int
 	// Restore names the snapshot to start etcd from, and is empty when there is none.
 	Restore string
 }

@@ -15,7 +15,16 @@ func (p Plan) NewSecrets() (string, error) {
 		return "", err
 	}
 	secrets.PodCIDR, secrets.ServiceCIDR = p.Ranges.Pods.String(), p.Ranges.Services.String()
+	secrets.Generation = p.storedGeneration()
 	return secrets.Encode()
+}
+
+// storedGeneration is zero for the first, as in what the first release stored.
+func (p Plan) storedGeneration() int {
+	if p.Generation <= 1 {
+		return 0
+	}
+	return p.Generation
 }
 
 // DecodeSecrets reads secrets, and checks that they suit the plan.

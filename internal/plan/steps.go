@@ -16,7 +16,7 @@ func (p Plan) GuardInput() state.Cluster {
 		DiskEncryption: traits.DiskEncryption, K3sOptions: traits.LifelongOptions, KubeProxy: p.KubeProxy, Storage: p.Needs.Storage != nil,
 		K3sSwitches: traits.LifelongSwitches, Pools: map[string]state.PoolShape{}, Balancers: p.allBalancers(),
 		Budget: p.Budget, DeleteProtection: p.DeleteProtection, Timeouts: p.Timeouts,
-		ForceDrain: p.ForceDrain, MaxUnavailable: p.MaxUnavailable, LeaveVolumesIn: p.LeaveVolumesIn,
+		ForceDrain: p.ForceDrain, MaxUnavailable: p.MaxUnavailable, LeaveVolumesIn: p.LeaveVolumesIn, Generation: p.storedGeneration(),
 	}
 	for _, pool := range p.Pools {
 		shape.Pools[pool.Name] = state.PoolShape{

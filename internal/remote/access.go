@@ -24,7 +24,11 @@ const (
 
 // Access reaches the machines of one cluster.
 type Access struct {
-	Seed Seed
+	// Seed gives the keys that machines should have. Others give further ones that they may have, during a rotation.
+	Seed   Seed
+	Others []Seed
+	// ReadOnly leaves a machine whichever host key it has.
+	ReadOnly bool
 	// Gateway is nil when the cluster has none.
 	Gateway *machine.Machine
 	// BootKeyName says under which name a machine's boot host key was derived. ok is false for a machine
@@ -89,24 +93,29 @@ func (k Key) is(public ssh.PublicKey) bool {
 	return bytes.Equal(k.signer().PublicKey().Marshal(), public.Marshal())
 }
 
+func (a *Access) seeds() []Seed { return append([]Seed{a.Seed}, a.Others...) }
+
 func (a *Access) trust(m machine.Machine) func(ssh.PublicKey) error {
 	return func(presented ssh.PublicKey) error {
-		if name, ok := a.BootKeyName(m); a.Seed.HostKey(m.ID).is(presented) || ok && a.Seed.BootHostKey(name).is(presented) {
-			return nil
+		name, mayBeNew := a.BootKeyName(m)
+		for _, seed := range a.seeds() {
+			if seed.HostKey(m.ID).is(presented) || mayBeNew && seed.BootHostKey(name).is(presented) {
+				return nil
+			}
 		}
 		return errors.New("its SSH host key is not the one that hk8s gave it")
 	}
 }
 
-// Shell logs in to an Ubuntu machine, and replaces its boot host key at first contact.
+// Shell logs in to an Ubuntu machine, and replaces a host key that it should no longer have.
 func (a *Access) Shell(ctx context.Context, m machine.Machine) (*Shell, error) {
 	conn, err := a.Dial(ctx, m, sshPort)
 	if err != nil {
 		return nil, err
 	}
 	own := a.Seed.HostKey(m.ID)
-	shell, err := login(ctx, conn, a.Seed.ClientKey(), a.trust(m))
-	if err != nil || own.is(shell.hostKey) {
+	shell, err := login(ctx, conn, a.seeds(), a.trust(m))
+	if err != nil || a.ReadOnly || own.is(shell.hostKey) {
 		return shell, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, firstContactTimeout)
@@ -139,5 +148,5 @@ func (a *Access) Rescue(ctx context.Context, m machine.Machine) (*Shell, error) 
 	if err != nil {
 		return nil, err
 	}
-	return login(ctx, conn, a.Seed.ClientKey(), func(ssh.PublicKey) error { return nil })
+	return login(ctx, conn, a.seeds(), func(ssh.PublicKey) error { return nil })
 }

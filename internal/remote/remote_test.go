@@ -59,7 +59,7 @@ func TestTheBootHostKeyIsTrustedOnlyAtFirstContact(t *testing.T) {
 			defer func() { _ = conn.Close() }()
 
 			access := &Access{Seed: seed, BootKeyName: func(m machine.Machine) (string, bool) { return m.Name, c.fresh }}
-			_, err = login(context.Background(), conn, seed.ClientKey(), access.trust(node))
+			_, err = login(context.Background(), conn, []Seed{seed}, access.trust(node))
 			assert.Equal(t, c.trusted, err == nil, err)
 		})
 	}

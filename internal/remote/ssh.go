@@ -30,16 +30,20 @@ type Shell struct {
 	hostKey ssh.PublicKey
 }
 
-func login(ctx context.Context, conn net.Conn, key Key, trust func(ssh.PublicKey) error) (*Shell, error) {
+func login(ctx context.Context, conn net.Conn, seeds []Seed, trust func(ssh.PublicKey) error) (*Shell, error) {
 	// A connection through the gateway has no deadlines, so it is closed instead.
 	handshake, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(handshake, func() { _ = conn.Close() })()
 
+	var keys []ssh.Signer
+	for _, seed := range seeds {
+		keys = append(keys, seed.ClientKey().signer())
+	}
 	shell := &Shell{}
 	sshConn, channels, requests, err := ssh.NewClientConn(conn, "", &ssh.ClientConfig{
 		User:              "root",
-		Auth:              []ssh.AuthMethod{ssh.PublicKeys(key.signer())},
+		Auth:              []ssh.AuthMethod{ssh.PublicKeys(keys...)},
 		HostKeyAlgorithms: []string{ssh.KeyAlgoED25519},
 		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
 			shell.hostKey = key

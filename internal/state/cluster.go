@@ -31,6 +31,8 @@ type Cluster struct {
 	ForceDrain       []string             `json:"forceDrain,omitempty"`
 	MaxUnavailable   *int                 `json:"maxUnavailable,omitempty"`
 	LeaveVolumesIn   []string             `json:"leaveVolumesIn,omitempty"`
+	// Generation is that of the credentials, and zero for the first.
+	Generation int `json:"generation,omitempty"`
 }
 
 // PoolShape is what a pool's servers are ordered with.
@@ -118,6 +120,18 @@ type API struct {
 	Through string `json:"through,omitempty"`
 	// Departures counts the runs that had workers to remove, so that the step runs in each.
 	Departures int `json:"departures,omitempty"`
+}
+
+// Repairs is the input of the step that switches servers on, resets dead ones and puts labels back.
+type Repairs struct {
+	// Runs counts those that had something to repair, so that the step runs in each. Last is what the last one did.
+	Runs int      `json:"runs,omitempty"`
+	Last []string `json:"last,omitempty"`
+}
+
+// Rotation is the input of the step that rotates the credentials.
+type Rotation struct {
+	Generation int `json:"generation"`
 }
 
 // File is the input of a step that writes a credentials file.

@@ -11,26 +11,30 @@ import (
 
 // clusterInputs has one of each type that the cluster component stores.
 type clusterInputs struct {
-	Defaults  *Versions   `json:",omitempty"`
-	Secrets   *Secrets    `json:",omitempty"`
-	Guard     *Cluster    `json:",omitempty"`
-	Sweep     *Sweep      `json:",omitempty"`
-	Image     *Image      `json:",omitempty"`
-	Gateway   *Gateway    `json:",omitempty"`
-	Forward   *Forwarding `json:",omitempty"`
-	Pools     *Pools      `json:",omitempty"`
-	Reached   *API        `json:",omitempty"`
-	File      *File       `json:",omitempty"`
-	Ready     *Ready      `json:",omitempty"`
-	Handover  *Handover   `json:",omitempty"`
-	Groups    *NodeGroups `json:",omitempty"`
-	Leftovers *Leftovers  `json:",omitempty"`
+	Defaults   *Versions   `json:",omitempty"`
+	Secrets    *Secrets    `json:",omitempty"`
+	Guard      *Cluster    `json:",omitempty"`
+	Sweep      *Sweep      `json:",omitempty"`
+	Image      *Image      `json:",omitempty"`
+	Gateway    *Gateway    `json:",omitempty"`
+	Forward    *Forwarding `json:",omitempty"`
+	Pools      *Pools      `json:",omitempty"`
+	Reached    *API        `json:",omitempty"`
+	File       *File       `json:",omitempty"`
+	Ready      *Ready      `json:",omitempty"`
+	Handover   *Handover   `json:",omitempty"`
+	Groups     *NodeGroups `json:",omitempty"`
+	Leftovers  *Leftovers  `json:",omitempty"`
+	Repairs    *Repairs    `json:",omitempty"`
+	Rotation   *Rotation   `json:",omitempty"`
+	Generation *Generation `json:",omitempty"`
 }
 
 func TestFormat1StillOpensWhole(t *testing.T) {
 	golden.OpensWhole[Network](t, "testdata/network-format-1.json")
 	golden.OpensWhole[clusterInputs](t, "testdata/cluster-format-1.json")
 	golden.OpensWhole[clusterInputs](t, "testdata/cluster-format-1-additions.json")
+	golden.OpensWhole[clusterInputs](t, "testdata/cluster-format-1-operation.json")
 	golden.OpensWhole[Credentials](t, "testdata/credentials-format-1.json")
 	golden.OpensWhole[Cilium](t, "testdata/cilium-format-1.json")
 	golden.OpensWhole[Ingress](t, "testdata/ingress-format-1.json")

@@ -21,6 +21,8 @@ type Versions struct {
 // restore, as base64 of their JSON.
 type Secrets struct {
 	Format int `json:"format"`
+	// Generation is zero for the first.
+	Generation int `json:"generation,omitempty"`
 	// A snapshot holds addresses from these ranges, so a restore has to keep them.
 	PodCIDR     string `json:"podCidr"`
 	ServiceCIDR string `json:"serviceCidr"`
@@ -40,6 +42,20 @@ type K3sSecrets struct {
 	EtcdServerCA    pki.Authority `json:"etcdServerCA"`
 	ServerPassword  string        `json:"serverPassword"`
 	AgentPassword   string        `json:"agentPassword"`
+	// ServiceKey signs service-account tokens, and NodeKey gives the nodes' passwords. Before a rotation, only k3s
+	// has the first, and ServerPassword serves as the second.
+	ServiceKey string `json:"serviceKey,omitempty"`
+	NodeKey    string `json:"nodeKey,omitempty"`
+}
+
+// Number is that of their generation, from 1.
+func (s Secrets) Number() int { return max(s.Generation, 1) }
+
+// Generation is the credentials that a rotation leads to. They are kept from when it is asked for, as JSON.
+type Generation struct {
+	// Secrets are encoded, and Seed gives the SSH keys.
+	Secrets string `json:"secrets"`
+	Seed    string `json:"seed"`
 }
 
 // Encode gives the secrets as they are kept.

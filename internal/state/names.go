@@ -2,6 +2,8 @@ package state
 
 import (
 	"fmt"
+	"strconv"
+	"strings"
 )
 
 // Names gives the names of those resources of a cluster that hooks look up in the stack. It is the
@@ -13,6 +15,32 @@ func (n Names) Child(suffix string) string { return string(n) + "-" + suffix }
 
 // Secrets names the Stash that keeps the cluster's Secrets.
 func (n Names) Secrets() string { return n.Child("secrets") }
+
+// Seed names the Stash that keeps the first seed of the cluster's SSH keys.
+func (n Names) Seed() string { return n.Child("ssh-seed") }
+
+// Generation names the Stash that keeps a Generation, and its SSH key.
+func (n Names) Generation(number int) string { return fmt.Sprintf("%s-generation-%d", n, number) }
+
+// Generations lists those that a stack keeps.
+func (n Names) Generations(stack Stack) (numbers []int) {
+	for stored := range stack.All() {
+		number, _ := strconv.Atoi(stored.Name[strings.LastIndex(stored.Name, "-")+1:])
+		if stored.Type == StashType && stored.Name == n.Generation(number) {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}
+
+// Credentials names the Stash that keeps the administrator's Credentials for a period.
+func (n Names) Credentials(period string) string { return n.Child("credentials-" + period) }
+
+// Rotation names the step whose input is a Rotation.
+func (n Names) Rotation() string { return n.Child("rotation") }
+
+// Repairs names the step whose input is a Repairs.
+func (n Names) Repairs() string { return n.Child("repairs") }
 
 // Sweep names the step whose input is a Sweep.
 func (n Names) Sweep() string { return n.Child("sweep") }

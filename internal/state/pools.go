@@ -35,6 +35,8 @@ type Pools struct {
 	Patches string `json:"patches,omitempty"`
 	// Revision is that of the distribution's own settings. It is 0 for those of the first release.
 	Revision int `json:"revision,omitempty"`
+	// Mends counts the runs that found nodes to have drifted, so that the step runs in each.
+	Mends int `json:"mends,omitempty"`
 	// Unfinished is the step's count in the ledger.
 	Unfinished int `json:"unfinished,omitempty"`
 }

@@ -33,6 +33,8 @@ type Outputs struct {
 	Labels, Annotations map[string]string
 	// Input is a step's, for Decode.
 	Input any
+	// Kept is a kept value, which may be secret.
+	Kept string
 }
 
 // Stack is what the stack held when the run began. It is empty when the backend would not tell.
@@ -81,6 +83,9 @@ func (s Stack) HasStep(name string) bool {
 	_, found := s.ByName(StashType, name)
 	return found
 }
+
+// Kept is the kept value of that name, or nothing.
+func (s Stack) Kept(name string) string { return s.byName[[2]string{StashType, name}].Outputs.Kept }
 
 // Stored is the input with which a step last finished, or nil.
 func Stored[T any](s Stack, name string) *T {

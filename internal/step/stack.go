@@ -24,6 +24,7 @@ type storedOutputs struct {
 	Labels           any `pulumi:"labels"`
 	Metadata         any `pulumi:"metadata"`
 	Input            any `pulumi:"input"`
+	Output           any `pulumi:"output"`
 }
 
 func (o storedOutputs) typed() state.Outputs {
@@ -31,7 +32,7 @@ func (o storedOutputs) typed() state.Outputs {
 	return state.Outputs{
 		ID: text(o.ID), Name: text(o.Name), Location: text(o.Location), DeleteProtection: o.DeleteProtection == true,
 		LoadBalancerID: text(o.LoadBalancerID), IPRange: text(o.IPRange), Destination: text(o.Destination),
-		Labels: texts(o.Labels), Annotations: texts(metadata["annotations"]), Input: o.Input,
+		Labels: texts(o.Labels), Annotations: texts(metadata["annotations"]), Input: o.Input, Kept: text(o.Output),
 	}
 }
 

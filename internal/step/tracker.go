@@ -114,6 +114,9 @@ func track(ctx *pulumi.Context, name string, keys ...any) (*Tracker, error) {
 	return t, errors.Join(createErr, updateErr, doneErr)
 }
 
+// StackErr says why the Stack could not be read, if it could not.
+func (t *Tracker) StackErr() error { return t.stackErr }
+
 // KnowAs lets Open find the tracker by further keys, which have to be comparable.
 func (t *Tracker) KnowAs(keys ...any) {
 	t.mutex.Lock()

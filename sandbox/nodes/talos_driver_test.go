@@ -90,10 +90,11 @@ func (r *drivenRig) up(patches ...string) error {
 
 type testLog struct{ *testing.T }
 
-func (l testLog) Progress(format string, args ...any) { l.Logf(format, args...) }
-func (l testLog) Info(format string, args ...any)     { l.Logf(format, args...) }
-func (l testLog) Plan(format string, args ...any)     { l.Logf(format, args...) }
-func (l testLog) Warn(format string, args ...any)     { l.Logf(format, args...) }
+func (l testLog) Progress(format string, args ...any)              { l.Logf(format, args...) }
+func (l testLog) Info(format string, args ...any)                  { l.Logf(format, args...) }
+func (l testLog) Plan(_ machine.Stage, format string, args ...any) { l.Logf(format, args...) }
+func (l testLog) Status(format string, args ...any)                { l.Logf(format, args...) }
+func (l testLog) Warn(format string, args ...any)                  { l.Logf(format, args...) }
 
 func (r *drivenRig) boots() (counts []int) {
 	for _, m := range r.machines {

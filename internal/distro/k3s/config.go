@@ -10,6 +10,7 @@ import (
 	"github.com/hk8s/hk8s/internal/distro/ubuntu"
 	"github.com/hk8s/hk8s/internal/kube"
 	"github.com/hk8s/hk8s/internal/machine"
+	"github.com/hk8s/hk8s/internal/plan"
 	"github.com/hk8s/hk8s/spec"
 )
 
@@ -25,6 +26,8 @@ type Config struct {
 	Host ubuntu.Host
 	// Options are the user's, least specific first. A list is added to, and anything else replaced.
 	Options []Options
+	// pass is empty unless a rotation is under way.
+	pass plan.PassName
 }
 
 // optionRules say what becomes of a user's option that hk8s sets too, or that meets one which it sets.
@@ -165,7 +168,7 @@ func pairs(values map[string]string) []any {
 // options are the contents of config.yaml. Any change to them needs a restart.
 func (c Config) options(secrets *Secrets, m machine.Machine) Options {
 	options := Options{
-		"token":       secrets.token("node", secrets.AgentPassword),
+		"token":       c.token(secrets, "node", secrets.AgentPassword),
 		"kubelet-arg": append([]any{"cloud-provider=external"}, pairs(c.Needs.KubeletArgs)...),
 	}
 	if m.Name != "" {
@@ -195,7 +198,7 @@ func (c Config) serverOptions(secrets *Secrets, m machine.Machine) Options {
 		names = append(names, name)
 	}
 	options := Options{
-		"token":                    secrets.token("server", secrets.ServerPassword),
+		"token":                    c.token(secrets, "server", secrets.ServerPassword),
 		"agent-token":              secrets.AgentPassword,
 		"advertise-address":        m.PrivateIP.String(),
 		"tls-san":                  names,
@@ -222,6 +225,14 @@ func (c Config) serverOptions(secrets *Secrets, m machine.Machine) Options {
 		})
 	}
 	return options
+}
+
+// token is the bare password while the CA's file keeps changing, as a node with a stale hash would not start.
+func (c Config) token(secrets *Secrets, user, password string) string {
+	if slices.Contains(beforePasswords, c.pass) {
+		return password
+	}
+	return secrets.token(user, password)
 }
 
 func nth(prefix netip.Prefix, n int) netip.Addr {

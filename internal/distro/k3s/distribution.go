@@ -45,7 +45,7 @@ func (d Distribution) Traits(p plan.Plan) plan.Traits {
 	traits := plan.Traits{
 		LocalAPIPort: LocalAPIPort, UserData: true, VolumeFormat: "ext4", SecretsWarning: namelessWarning,
 		LifelongOptions: d.lifelongOptions(), LifelongSwitches: d.lifelongSwitches(p),
-		Revision: ubuntu.Revision, AtNextBoot: ubuntu.AtNextBoot,
+		Revision: ubuntu.Revision, AtNextBoot: ubuntu.AtNextBoot, Reconfiguring: reconfiguring, Rotation: d.rotationTraits(),
 	}
 	if channel := d.Channel; channel != "" {
 		if strings.HasPrefix(channel, "1.") {
@@ -70,13 +70,15 @@ func (Distribution) Versions(named version.Version, defaults state.Versions) (ku
 	return version.Version(base + "+" + cmp.Or(release, "k3s1")), ""
 }
 
+const reconfiguring = "in place, restarting k3s if its own settings change"
+
 // Disruptions implements plan.Distribution.
 func (Distribution) Disruptions(old, now state.Pools, reconfigured bool) (all []plan.Disruption) {
 	if old.Kubernetes != now.Kubernetes {
 		all = append(all, plan.Disruption{What: plan.KubernetesUpgrade(old, now), Effect: "drained and restarting k3s", Drains: true})
 	}
 	if reconfigured {
-		all = append(all, plan.Disruption{What: plan.Reconfigure, Effect: "in place, restarting k3s if its own settings change"})
+		all = append(all, plan.Disruption{What: plan.Reconfigure, Effect: reconfiguring})
 	}
 	return all
 }
@@ -110,6 +112,10 @@ func (d Distribution) RootKeys(pool plan.Pool) []string {
 
 func (d Distribution) poolConfig(p plan.Plan, pool plan.Pool, inputs plan.NodeInputs) Config {
 	all, own := d.Cluster, d.Pools[pool.Path]
+	var pass plan.PassName
+	if r := inputs.Rotation; r != nil {
+		inputs.Seed, pass = r.Seed, r.Name
+	}
 	host := ubuntu.Host{
 		RootKeys: append([]string{inputs.Seed.ClientKey().Public()}, d.RootKeys(pool)...),
 		Users:    map[string]ubuntu.User{},
@@ -127,7 +133,7 @@ func (d Distribution) poolConfig(p plan.Plan, pool plan.Pool, inputs plan.NodeIn
 	for _, layer := range d.layers(pool) {
 		options = append(options, layer.options)
 	}
-	return Config{Settings: distro.NewSettings(p, pool, inputs), Host: host, Options: options}
+	return Config{Settings: distro.NewSettings(p, pool, inputs), Host: host, Options: options, pass: pass}
 }
 
 // Settings implements plan.Distribution.
@@ -173,7 +179,8 @@ func (d Distribution) AutoscaledUserData(p plan.Plan, pool plan.Pool, inputs pla
 
 // Driver implements distro.Distribution.
 func (d Distribution) Driver(p plan.Plan, inputs plan.NodeInputs, access *remote.Access, _ func(machine.Machine) bool) (machine.Driver, error) {
-	driver := &Driver{Secrets: ownSecrets(inputs.Secrets), Access: access, Pools: map[string]Config{}}
+	former := ownSecrets(inputs.Secrets)
+	driver := &Driver{Secrets: secretsDuring(former, inputs.Rotation), Access: access, Pools: map[string]Config{}, former: former, rotation: inputs.Rotation}
 	for _, pool := range p.Pools {
 		driver.Pools[pool.Name] = d.poolConfig(p, pool, inputs)
 	}

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hk8s/hk8s/internal/machine"
+	"github.com/hk8s/hk8s/internal/plan"
 	"github.com/hk8s/hk8s/internal/remote"
 	"github.com/hk8s/hk8s/internal/version"
 	"github.com/hk8s/hk8s/internal/wait"
@@ -25,6 +28,12 @@ type Driver struct {
 	Access  *remote.Access
 	// Pools are the configs of the declared pools, by name.
 	Pools map[string]Config
+
+	// rotation is nil unless one is under way, from the former secrets.
+	rotation *plan.Rotation
+	former   *Secrets
+	// swapped is set once the key of Secrets has been changed through this driver.
+	swapped atomic.Bool
 }
 
 // session is one connection to a node, with what the node reported at its start.
@@ -35,6 +44,9 @@ type session struct {
 	// digest and version are those with which k3s last started.
 	digest  string
 	version version.Version
+	// edited are the files that differ from what hk8s last wrote, and certificates a text that has k3s's own.
+	edited       []string
+	certificates string
 }
 
 func (d *Driver) withSession(ctx context.Context, m machine.Machine, timeout time.Duration, work func(context.Context, session) error) error {
@@ -67,6 +79,7 @@ func (d *Driver) withSession(ctx context.Context, m machine.Machine, timeout tim
 	return work(ctx, session{
 		Shell: shell, configured: report["configured"] != "", retired: report["retired"] != "", hasData: report["data"] != "",
 		service: report["service"], bootID: report["boot"], hostDigest: report["host"], digest: digest, version: version.Version(started),
+		edited: editedFiles(output), certificates: output,
 	})
 }
 
@@ -90,14 +103,19 @@ func (d *Driver) install(m machine.Machine, v version.Version) (installation, er
 // Observe implements machine.Driver.
 func (d *Driver) Observe(ctx context.Context, m machine.Machine) (status machine.Status, err error) {
 	err = d.withSession(ctx, m, readTimeout, func(ctx context.Context, s session) error {
-		status = machine.Status{Configured: s.configured, Kubernetes: s.version, BootID: s.bootID, EtcdData: s.hasData, EtcdLeft: s.retired}
-		if s.service != "active" {
-			status.Problem = fmt.Sprintf("k3s is %s; see `journalctl -u k3s` on it", s.service)
-		}
-		status.EtcdServing = s.hasData && d.etcdServes(ctx, s)
+		status = d.status(ctx, s)
 		return nil
 	})
 	return status, err
+}
+
+func (d *Driver) status(ctx context.Context, s session) machine.Status {
+	status := machine.Status{Configured: s.configured, Kubernetes: s.version, BootID: s.bootID, EtcdData: s.hasData, EtcdLeft: s.retired}
+	if s.service != "active" {
+		status.Problem = fmt.Sprintf("k3s is %s; see `journalctl -u k3s` on it", s.service)
+	}
+	status.EtcdServing = s.hasData && d.etcdServes(ctx, s)
+	return status
 }
 
 // Pending implements machine.Driver.
@@ -110,9 +128,9 @@ func (d *Driver) Pending(ctx context.Context, m machine.Machine, v version.Versi
 		switch {
 		case s.version != v:
 			change = machine.Disruptive
-		case s.digest != i.digest:
+		case s.digest != i.digest || slices.ContainsFunc(s.edited, isReadAtStart):
 			change = machine.Restart
-		case s.hostDigest != i.hostDigest || s.retired:
+		case s.hostDigest != i.hostDigest || s.retired || len(s.edited) > 0:
 			change = machine.InPlace
 		}
 		return nil

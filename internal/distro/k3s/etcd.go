@@ -61,15 +61,20 @@ func (d *Driver) withCluster(ctx context.Context, via machine.Machine, work func
 var memberSuffix = regexp.MustCompile(`-[0-9a-f]{8}$`)
 
 // Members implements machine.Driver.
-func (d *Driver) Members(ctx context.Context, via machine.Machine) (members []machine.Member, err error) {
+func (d *Driver) Members(ctx context.Context, via machine.Machine) (listed []machine.Member, err error) {
 	err = d.withCluster(ctx, via, func(ctx context.Context, cluster etcdserverpb.ClusterClient) error {
-		reply, err := cluster.MemberList(ctx, &etcdserverpb.MemberListRequest{Linearizable: true})
-		for _, m := range reply.GetMembers() {
-			members = append(members, machine.NewMember(m.GetID(), memberSuffix.ReplaceAllString(m.GetName(), ""), m.GetPeerURLs(), m.GetIsLearner()))
-		}
+		listed, err = members(ctx, cluster)
 		return err
 	})
-	return members, err
+	return listed, err
+}
+
+func members(ctx context.Context, cluster etcdserverpb.ClusterClient) (listed []machine.Member, _ error) {
+	reply, err := cluster.MemberList(ctx, &etcdserverpb.MemberListRequest{Linearizable: true})
+	for _, m := range reply.GetMembers() {
+		listed = append(listed, machine.NewMember(m.GetID(), memberSuffix.ReplaceAllString(m.GetName(), ""), m.GetPeerURLs(), m.GetIsLearner()))
+	}
+	return listed, err
 }
 
 // RemoveMember implements machine.Driver.

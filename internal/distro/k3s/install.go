@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 
@@ -51,6 +52,18 @@ RestartSec=5s
 WantedBy=multi-user.target
 `
 
+const (
+	configFile       = "/etc/rancher/k3s/config.yaml"
+	registrationFile = "/etc/rancher/k3s/config.yaml.d/20-registration.yaml"
+	prestartFile     = "/usr/local/sbin/hk8s-prestart"
+	unitFile         = "/etc/systemd/system/k3s.service"
+)
+
+// filesReadAtStart are hk8s's. After an edit of one, k3s may have started with that, and so has to again.
+var filesReadAtStart = []string{configFile, registrationFile, registriesFile, prestartFile, unitFile}
+
+func isReadAtStart(file string) bool { return slices.Contains(filesReadAtStart, file) }
+
 // installation is a script that has put everything in place, and has yet to say how k3s starts.
 type installation struct {
 	*ubuntu.Script
@@ -76,9 +89,10 @@ func (c Config) install(secrets *Secrets, m machine.Machine, v version.Version) 
 	}
 
 	// An agent learns from its server whether to run kube-proxy, but only when it starts.
-	i := installation{Script: ubuntu.NewScript(), version: v, digest: ubuntu.Digest(string(options), string(registries), fmt.Sprint(c.KubeProxy))}
-	i.hostDigest = c.Host.Prepare(i.Script, c.Settings, own, c.Volumes[m.Name])
+	i := installation{Script: ubuntu.NewScript(), version: v, digest: ubuntu.Digest(string(options), string(registries), fmt.Sprint(c.KubeProxy)+c.restartMark())}
 	i.Include(ubuntu.WithoutComments(functions))
+	i.Run(append([]string{"note_edits"}, filesReadAtStart...)...)
+	i.hostDigest = c.Host.Prepare(i.Script, c.Settings, own, c.Volumes[m.Name])
 	mapAPI := []string{"map_api", kube.APIName}
 	for _, address := range c.ControlPlanes {
 		if address != m.PrivateIP { // A joining server must not ask itself.
@@ -87,15 +101,23 @@ func (c Config) install(secrets *Secrets, m machine.Machine, v version.Version) 
 	}
 	i.Run(mapAPI...)
 	i.Run("install_k3s", string(v), releaseURL(v))
-	i.Put("/etc/rancher/k3s/config.yaml", 0o600, string(options))
-	i.Put("/etc/rancher/k3s/config.yaml.d/20-registration.yaml", 0o600, string(registration))
+	i.Put(configFile, 0o600, string(options))
+	i.Put(registrationFile, 0o600, string(registration))
 	i.Put(registriesFile, 0o600, string(registries))
 	if m.Name != "" {
 		i.Put("/etc/rancher/node/password", 0o600, ubuntu.Lines(secrets.nodePassword(m.Name)))
 	}
 	i.Put("/etc/hk8s/join.yaml", 0o600, ubuntu.Lines("server: "+kube.URL(kube.APIName)))
-	i.Put("/usr/local/sbin/hk8s-prestart", 0o755, ubuntu.WithoutComments(prestartScript))
-	i.Put("/etc/systemd/system/k3s.service", 0o644, fmt.Sprintf(unit, role))
+	i.Put(prestartFile, 0o755, ubuntu.WithoutComments(prestartScript))
+	i.Put(unitFile, 0o644, fmt.Sprintf(unit, role))
+	switch {
+	case !c.ControlPlane:
+	case c.pass == signPass:
+		i.Run("before_restart", i.digest, string(v), "put", regenerateFile, "600", "")
+	case c.pass == passwordsPass: // It comes back from the datastore. One that k3s has rewritten would count as newer, and stop k3s.
+		i.Run("before_restart", i.digest, string(v), "rm", "-f", passwdFile)
+	}
+	i.Run(append([]string{"record", ubuntu.RootKeysFile}, filesReadAtStart...)...)
 	return i, nil
 }
 

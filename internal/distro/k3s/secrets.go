@@ -2,6 +2,7 @@
 package k3s
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/rsa"
@@ -50,8 +51,7 @@ func namelessWarning(secrets state.Secrets) string {
 		return ""
 	}
 	return "this cluster's CAs have no name, so curl, Java and Python 3.13 reject the Kubernetes API's certificate, in pods too; " +
-		"kubectl and other Go programs accept it. The cure is new CAs: build a new cluster in a new stack, without cluster.restore, and move the workloads to it. " +
-		"`k3s certificate rotate-ca --force` also makes new ones, but hk8s would keep the old keys and tokens, and could no longer run the cluster"
+		"kubectl and other Go programs accept it. Raise cluster.credentials.generation to get new ones in place"
 }
 
 // KubernetesAdmin mints the credentials of a Kubernetes administrator.
@@ -64,9 +64,14 @@ func (s *Secrets) token(user, password string) string {
 	return fmt.Sprintf("K10%x::%s:%s", sha256.Sum256([]byte(s.ServerCA.Cert)), user, password)
 }
 
+// bootstrapKey is where in etcd k3s has its own secrets, encrypted with the server's password.
+func (s *Secrets) bootstrapKey() string {
+	return fmt.Sprintf("/bootstrap/%.6x", sha256.Sum256([]byte(s.ServerPassword)))
+}
+
 // nodePassword is the same for every server of one name, so that the cluster accepts a replacement.
 func (s *Secrets) nodePassword(name string) string {
-	mac := hmac.New(sha256.New, []byte(s.ServerPassword))
+	mac := hmac.New(sha256.New, []byte(cmp.Or(s.NodeKey, s.ServerPassword)))
 	mac.Write([]byte("node " + name))
 	return fmt.Sprintf("%x", mac.Sum(nil))
 }
@@ -75,15 +80,20 @@ func (s *Secrets) nodePassword(name string) string {
 // restored one, so the service-account key, which is slow to make, need not be stored. No file is
 // written twice, as k3s refuses to start when a CA on disk is newer than its datastore.
 func (s *Secrets) putAuthorities(script *ubuntu.Script) error {
-	const folder = "/var/lib/rancher/k3s/server/tls/"
+	const folder = serverFolder + "tls/"
 	for _, ca := range s.authorities() {
 		script.Run("put_once", folder+ca.file+".crt", "644", ca.Cert)
 		script.Run("put_once", folder+ca.file+".key", "600", ca.Key)
 	}
+	key, err := newServiceKey()
+	script.Run("put_once", folder+"service.key", "600", key)
+	return err
+}
+
+func newServiceKey() (string, error) {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	if err != nil {
-		return err
+		return "", err
 	}
-	script.Run("put_once", folder+"service.key", "600", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
-	return nil
+	return string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})), nil
 }

@@ -24,14 +24,19 @@ var _ machine.AlarmDriver = (*Driver)(nil)
 // Alarms implements machine.AlarmDriver.
 func (d *Driver) Alarms(ctx context.Context, via machine.Machine) (alarms []machine.Alarm, err error) {
 	err = d.withSession(ctx, via, readTimeout, func(ctx context.Context, s *session) error {
-		reply, err := s.EtcdAlarmList(ctx)
-		for _, message := range reply.GetMessages() {
-			for _, alarm := range message.GetMemberAlarms() {
-				alarms = append(alarms, machine.Alarm(alarm.GetAlarm().String()))
-			}
-		}
+		alarms, err = s.alarms(ctx)
 		return err
 	})
+	return alarms, err
+}
+
+func (s *session) alarms(ctx context.Context) (alarms []machine.Alarm, _ error) {
+	reply, err := s.EtcdAlarmList(ctx)
+	for _, message := range reply.GetMessages() {
+		for _, alarm := range message.GetMemberAlarms() {
+			alarms = append(alarms, machine.Alarm(alarm.GetAlarm().String()))
+		}
+	}
 	return alarms, err
 }
 
@@ -93,7 +98,7 @@ func (d *Driver) RaiseQuota(ctx context.Context, m machine.Machine) error {
 		if err != nil {
 			return err
 		}
-		text, err := encode(next)
+		text, err := seal(next)
 		if err != nil {
 			return err
 		}

@@ -38,6 +38,8 @@ type Config struct {
 
 	// inventsHostname is set for a node whose running Talos cannot be told to wait for its name.
 	inventsHostname bool
+	// accepted are further secrets whose CAs the nodes accept, during a rotation.
+	accepted Secrets
 }
 
 // Render writes a validated machine config. A machine without a name gives the template of an
@@ -58,7 +60,7 @@ func (c Config) Render(secrets Secrets, m machine.Machine, kubernetes version.Ve
 			return nil, err
 		}
 	}
-	return encode(provider)
+	return seal(provider)
 }
 
 func encode(provider machineconfig.Provider) ([]byte, error) {
@@ -98,7 +100,7 @@ func (c Config) generate(secrets Secrets, m machine.Machine, kubernetes version.
 	// The generator's only label keeps balancers off control planes; Metadata has it where it belongs.
 	provider, err = provider.PatchV1Alpha1(func(v *v1alpha1.Config) error {
 		v.MachineConfig.MachineNodeLabels = c.RegistrationLabels()
-		return nil
+		return c.accept(v)
 	})
 	if err != nil {
 		return nil, err
@@ -154,19 +156,24 @@ func stampStaticPods(config *v1alpha1.Config) error {
 	api, manager, scheduler := *cluster.APIServerConfig, *cluster.ControllerManagerConfig, *cluster.SchedulerConfig
 	// An image is compared by itself, and a certificate is reloaded without a restart.
 	api.ContainerImage, manager.ContainerImage, scheduler.ContainerImage, api.CertSANs = "", "", "", nil
+	// Each pass of a rotation that restarts the pods changes these.
+	var accepted []byte
+	for _, ca := range cluster.ClusterAcceptedCAs {
+		accepted = append(accepted, ca.Crt...)
+	}
 	return errors.Join(
-		stamp(&cluster.APIServerConfig.EnvConfig, api),
-		stamp(&cluster.ControllerManagerConfig.EnvConfig, manager),
-		stamp(&cluster.SchedulerConfig.EnvConfig, scheduler),
+		stamp(&cluster.APIServerConfig.EnvConfig, api, accepted),
+		stamp(&cluster.ControllerManagerConfig.EnvConfig, manager, accepted),
+		stamp(&cluster.SchedulerConfig.EnvConfig, scheduler, accepted),
 	)
 }
 
-func stamp(env *v1alpha1.Env, settings any) error {
+func stamp(env *v1alpha1.Env, settings any, acceptedCAs []byte) error {
 	text, err := yaml.Marshal(settings)
 	if *env == nil {
 		*env = v1alpha1.Env{}
 	}
-	(*env)[machine.DigestVariable] = fmt.Sprintf("%x", sha256.Sum256(text))[:16]
+	(*env)[machine.DigestVariable] = fmt.Sprintf("%x", sha256.Sum256(append(text, acceptedCAs...)))[:16]
 	return err
 }
 

@@ -25,8 +25,8 @@ func example(t *testing.T) (Config, Secrets) {
 	return Config{Image: Image{Version: "v1.13.9"}, Contract: "v1.13", DiskEncryption: true, VolumeKey: "volume-key", Settings: distrotest.Cases()["worker"].Settings}, secrets
 }
 
-// secretValue matches the values that come from the secrets bundle, so that no key is committed.
-var secretValue = regexp.MustCompile(`(?m)^(\s+(?:crt|key|token|id|secret|secretboxEncryptionSecret): )[\w.+/=-]{23,}$`)
+// secretValue matches the values that come from the secrets bundle or rest on it, so that no key is committed.
+var secretValue = regexp.MustCompile(`(?m)^(\s+(?:crt|key|token|id|secret|secretboxEncryptionSecret|hk8s/config-digest): )[\w.+/=-]{23,}$`)
 
 // A change to a golden file here is a change to every running cluster's nodes.
 func TestMachineConfigs(t *testing.T) {
@@ -64,6 +64,8 @@ func TestAnUpgradeChangesOnlyTheInstaller(t *testing.T) {
 		config.Image.Version = "v1.14.0"
 		after, err := config.Render(secrets, machine.Machine{Name: "a"}, "v1.35.4")
 		require.NoError(t, err)
+		digest := regexp.MustCompile(sealAnnotation + ": .*")
+		before, after = digest.ReplaceAll(before, nil), digest.ReplaceAll(after, nil)
 		assert.Equal(t, strings.Replace(string(before), ":"+string(contract), ":v1.14.0", 1), string(after))
 	}
 	assert.Equal(t, "v1.13", Contract("v1.14.2"))

@@ -44,6 +44,7 @@ func (d Distribution) Traits(p plan.Plan) plan.Traits {
 	return plan.Traits{
 		LocalAPIPort: LocalAPIPort, SnapshotSelector: image.Selector(), Extensions: image.Schematic, DiskEncryption: d.DiskEncryption,
 		ManifestPatches: func() []string { return d.controlPlanePatches(p) }, KeepsOneBootLoader: true, Revision: revision,
+		Reconfiguring: reconfiguring, Rotation: rotationTraits(),
 		ClientConfig: func(cluster string, endpoints []string, admin state.Credentials) (string, error) {
 			return Talosconfig(cluster, endpoints, admin.Talos)
 		},
@@ -83,6 +84,8 @@ func (d Distribution) Versions(named version.Version, defaults state.Versions) (
 	return cmp.Or(version.Version(base), defaults.Kubernetes), cmp.Or(os, defaults.Talos)
 }
 
+const reconfiguring = "in place, or drained and rebooted if Talos needs that for the change"
+
 // Disruptions implements plan.Distribution.
 func (Distribution) Disruptions(old, now state.Pools, reconfigured bool) (all []plan.Disruption) {
 	const reboot = "drained and rebooted"
@@ -95,7 +98,7 @@ func (Distribution) Disruptions(old, now state.Pools, reconfigured bool) (all []
 		all = append(all, plan.Disruption{What: plan.KubernetesUpgrade(old, now), Effect: "restarting its Kubernetes components, with no reboot"})
 	}
 	if reconfigured {
-		all = append(all, plan.Disruption{What: plan.Reconfigure, Effect: "in place, or drained and rebooted if Talos needs that for the change"})
+		all = append(all, plan.Disruption{What: plan.Reconfigure, Effect: reconfiguring})
 	}
 	return all
 }
@@ -127,14 +130,16 @@ func (Distribution) RootKeys(plan.Pool) []string { return nil }
 func (d Distribution) poolConfig(p plan.Plan, pool plan.Pool, inputs plan.NodeInputs) Config {
 	c := Config{
 		Settings: distro.NewSettings(p, pool, inputs), Image: d.image(p), Contract: inputs.Secrets.Contract, DiskEncryption: d.DiskEncryption,
-		Patches: d.patches(pool),
+		Patches: d.patches(pool), accepted: acceptedDuring(inputs, pool.ControlPlane),
 	}
 	// A cluster whose first run failed may have been given an older Talos since.
 	if p.OS.MinorsAfter(version.Version(c.Contract)) < 0 {
 		c.Contract = p.OS.Minor()
 	}
 	if p.EncryptsVolume(pool) {
-		c.VolumeKey = inputs.Seed.VolumeKey()
+		if c.VolumeKey = inputs.Seed.VolumeKey(); inputs.Rotation != nil && inputs.Rotation.Name == rebootPass {
+			c.VolumeKey = inputs.Rotation.Seed.VolumeKey()
+		}
 	}
 	if pool.ControlPlane && p.Endpoint == plan.FloatingIPEndpoint {
 		c.VIP, c.Token = inputs.FloatingIP, inputs.Token
@@ -184,9 +189,13 @@ func (d Distribution) AutoscaledUserData(p plan.Plan, pool plan.Pool, inputs pla
 
 // Driver implements distro.Distribution.
 func (d Distribution) Driver(p plan.Plan, inputs plan.NodeInputs, access *remote.Access, fresh func(machine.Machine) bool) (machine.Driver, error) {
-	secrets := Secrets(inputs.Secrets.Talos)
-	admin, err := secrets.Admin(time.Now())
-	driver := &Driver{Secrets: secrets, Admin: admin, Dial: access.Dial, Fresh: fresh, Pools: map[string]Config{}}
+	former := Secrets(inputs.Secrets.Talos)
+	secrets, err := secretsDuring(former, inputs.Rotation)
+	if err != nil {
+		return nil, err
+	}
+	admin, err := plan.Administrator(d, inputs.Secrets, inputs.Rotation, time.Now())
+	driver := &Driver{Secrets: secrets, Admin: admin.Talos, Dial: access.Dial, Fresh: fresh, Pools: map[string]Config{}, former: former, rotation: inputs.Rotation}
 	for _, pool := range p.Pools {
 		driver.Pools[pool.Name] = d.poolConfig(p, pool, inputs)
 	}

@@ -16,7 +16,10 @@ import (
 )
 
 // revision goes up when running nodes need a change to these documents, which has to be one that needs no reboot.
-const revision = 1
+const revision = 2
+
+// sealedRevision is the first whose configs have a seal.
+const sealedRevision = 2
 
 const (
 	metadataService = "169.254.169.254/32"

@@ -21,6 +21,7 @@ import (
 	"github.com/hk8s/hk8s/internal/kube"
 	"github.com/hk8s/hk8s/internal/machine"
 	"github.com/hk8s/hk8s/internal/pki"
+	"github.com/hk8s/hk8s/internal/plan"
 	"github.com/hk8s/hk8s/internal/version"
 	"github.com/hk8s/hk8s/internal/wait"
 )
@@ -35,6 +36,10 @@ type Driver struct {
 	// Fresh reports whether a machine may still be in maintenance mode. No other is sent secrets
 	// without proving who it is.
 	Fresh func(machine.Machine) bool
+
+	// rotation is nil unless one is under way, from the former secrets.
+	rotation *plan.Rotation
+	former   Secrets
 
 	rendered   sync.Map
 	recovering sync.Map
@@ -194,7 +199,7 @@ func (s *session) setLive(ctx context.Context, text []byte) error {
 	if err := s.set(ctx, text, machineapi.ApplyConfigurationRequest_NO_REBOOT); err != nil {
 		return err
 	}
-	if reflect.DeepEqual(s.config.RawV1Alpha1().MachineConfig.MachineKubelet, next.RawV1Alpha1().MachineConfig.MachineKubelet) {
+	if reflect.DeepEqual(kubeletSettings(s.config.RawV1Alpha1()), kubeletSettings(next.RawV1Alpha1())) {
 		return nil
 	}
 	// Not every such change restarts it, so running out of time is no failure.
@@ -206,6 +211,11 @@ func (s *session) setLive(ctx context.Context, text []byte) error {
 		return nil
 	})
 	return ctx.Err()
+}
+
+func kubeletSettings(config *v1alpha1.Config) []any {
+	cluster := config.ClusterConfig
+	return []any{config.MachineConfig.MachineKubelet, cluster.ClusterCA, cluster.ClusterAcceptedCAs, cluster.BootstrapToken}
 }
 
 // AdvanceAPIServer implements machine.Driver.
@@ -225,7 +235,7 @@ func (d *Driver) AdvanceAPIServer(ctx context.Context, m machine.Machine, kubern
 		if err != nil {
 			return err
 		}
-		text, err := encode(next)
+		text, err := seal(next)
 		if err != nil {
 			return err
 		}

@@ -90,14 +90,19 @@ func (d *Driver) Rejoin(ctx context.Context, m machine.Machine, kubernetes versi
 // Members implements machine.Driver.
 func (d *Driver) Members(ctx context.Context, via machine.Machine) (members []machine.Member, err error) {
 	err = d.withSession(ctx, via, readTimeout, func(ctx context.Context, s *session) error {
-		reply, err := s.EtcdMemberList(ctx, &machineapi.EtcdMemberListRequest{QueryLocal: true})
-		for _, message := range reply.GetMessages() {
-			for _, m := range message.GetMembers() {
-				members = append(members, machine.NewMember(m.GetId(), m.GetHostname(), m.GetPeerUrls(), m.GetIsLearner()))
-			}
-		}
+		members, err = s.members(ctx)
 		return err
 	})
+	return members, err
+}
+
+func (s *session) members(ctx context.Context) (members []machine.Member, _ error) {
+	reply, err := s.EtcdMemberList(ctx, &machineapi.EtcdMemberListRequest{QueryLocal: true})
+	for _, message := range reply.GetMessages() {
+		for _, m := range message.GetMembers() {
+			members = append(members, machine.NewMember(m.GetId(), m.GetHostname(), m.GetPeerUrls(), m.GetIsLearner()))
+		}
+	}
 	return members, err
 }
 

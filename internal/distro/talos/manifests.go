@@ -19,7 +19,7 @@ import (
 
 // UpdateManifests implements machine.ManifestDriver. Talos creates the objects that are missing by itself.
 func (d *Driver) UpdateManifests(ctx context.Context, via machine.Machine) (warnings []string, err error) {
-	admin, err := d.Secrets.KubernetesAdmin(time.Now())
+	admin, err := d.Secrets.KubernetesAdmin(time.Now()) // In a rotation too, every control plane has these by now.
 	if err != nil {
 		return nil, err
 	}

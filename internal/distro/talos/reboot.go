@@ -17,7 +17,7 @@ import (
 // for those under machine, and from 1.14 for none.
 var (
 	readAtBoot = regexp.MustCompile(`^(TrustedRootsConfig|EnvironmentConfig|` +
-		`machine\.(files|env|udev|disks|systemDiskEncryption|baseRuntimeSpecOverrides|features\.diskQuotaSupport))\b`)
+		`machine\.(token|files|env|udev|disks|systemDiskEncryption|baseRuntimeSpecOverrides|features\.diskQuotaSupport))\b`)
 	etcdSettings   = regexp.MustCompile(`^cluster\.etcd\.(image|extraArgs|subnet|advertisedSubnets|listenSubnets)\b`)
 	registryLogins = regexp.MustCompile(`^(RegistryAuthConfig/|machine\.registries\.config\..+\.auth\.)`)
 	volumeKeys     = regexp.MustCompile(`^\w*VolumeConfig/.+\.encryption\.keys$`)

@@ -38,7 +38,7 @@ func (g Gateway) Script() string {
 	s := NewScript()
 	s.Include(source("host.sh"))
 	takePrivateLinksAtBoot(s)
-	s.Put("/root/.ssh/authorized_keys", 0o600, Lines(g.RootKeys...))
+	s.Put(RootKeysFile, 0o600, Lines(g.RootKeys...))
 	var tunnelKeys []string
 	for _, key := range g.TunnelKeys {
 		tunnelKeys = append(tunnelKeys, tunnelOptions+key)

@@ -18,7 +18,7 @@ const DefaultImage = "ubuntu-24.04"
 
 const (
 	// Revision goes up when running servers need what the scripts now do. It makes their steps run.
-	Revision = 1
+	Revision = 2
 	// AtNextBoot says what of it a running server gets only then.
 	AtNextBoot = "networkd looks after the private link and its routes"
 )
@@ -73,6 +73,9 @@ func (h Host) UserData(hostKey remote.Key, script string) (string, error) {
 	return "#cloud-config\n" + string(text), err
 }
 
+// RootKeysFile has the keys that log in as root.
+const RootKeysFile = "/root/.ssh/authorized_keys"
+
 // HostDigestFile holds the digest of the last host script that ran to its end.
 const HostDigestFile = "/etc/hk8s/host"
 
@@ -99,7 +102,7 @@ func (h Host) Prepare(script *Script, settings distro.Settings, own netip.Prefix
 }
 
 func (h Host) prepareLogins(s *Script) {
-	s.Put("/root/.ssh/authorized_keys", 0o600, Lines(h.RootKeys...))
+	s.Put(RootKeysFile, 0o600, Lines(h.RootKeys...))
 	names := slices.Sorted(maps.Keys(h.Users))
 	s.Run("lock_former_users", Lines(names...))
 	var sudoers []string

@@ -19,6 +19,8 @@ const (
 	ProtectedLabel = "hk8s/protected"
 	// KeptKeyLabel is on the storage volumes that have had the cluster's kept key from the start.
 	KeptKeyLabel = "hk8s/kept-key"
+	// ReplacesLabel is on a server that healing made, and has the id of the dead one.
+	ReplacesLabel = "hk8s/replaces"
 	// NodeGroupLabel is the only label that the autoscaler puts on its servers.
 	NodeGroupLabel = "hcloud/node-group"
 )

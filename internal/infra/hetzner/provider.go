@@ -26,14 +26,19 @@ type Provider struct {
 // Servers finds the cluster's servers, and those of the given node groups. One that was renamed at
 // Hetzner gets its node's name back.
 func (p Provider) Servers(ctx context.Context, nodeGroups []string) ([]*hcloud.Server, error) {
+	return p.servers(ctx, nodeGroups, map[int64]string{})
+}
+
+// servers also notes the names of those that were renamed, by id.
+func (p Provider) servers(ctx context.Context, nodeGroups []string, renamed map[int64]string) ([]*hcloud.Server, error) {
 	client, err := p.Client(ctx)
 	if err != nil {
 		return nil, err
 	}
 	servers, err := client.Servers(ctx, staticSelector(p.Cluster))
 	for _, server := range servers {
-		if suffix, _ := p.declaredSuffix(server); suffix != "" {
-			server.Name = p.Cluster + "-" + suffix
+		if suffix, _ := p.declaredSuffix(server); suffix != "" && server.Name != p.Cluster+"-"+suffix {
+			renamed[server.ID], server.Name = server.Name, p.Cluster+"-"+suffix
 		}
 	}
 	if err != nil || len(nodeGroups) == 0 {
@@ -61,7 +66,8 @@ func (p Provider) declaredSuffix(server *hcloud.Server) (suffix string, declared
 
 // List implements machine.Provider.
 func (p Provider) List(ctx context.Context, networkID int64, nodeGroups []string) ([]machine.Machine, error) {
-	servers, err := p.Servers(ctx, nodeGroups)
+	renamed := map[int64]string{}
+	servers, err := p.servers(ctx, nodeGroups, renamed)
 	var machines []machine.Machine
 	for _, server := range servers {
 		role := Role(server.Labels[RoleLabel])
@@ -70,7 +76,7 @@ func (p Provider) List(ctx context.Context, networkID int64, nodeGroups []string
 			Name: server.Name, ID: server.ID, Pool: PoolOf(p.Cluster, server), ServerType: server.ServerType.Name,
 			ControlPlane: role == ControlPlane, Gateway: role == Gateway, Autoscaled: server.Labels[NodeGroupLabel] != "",
 			Off: server.Status == hcloud.ServerStatusOff, Protected: IsProtected(server), Relabelled: declared && suffix == "",
-			PublicIP: PublicIP(server), PrivateIP: PrivateIP(server, networkID),
+			RenamedTo: renamed[server.ID], Created: server.Created, PublicIP: PublicIP(server), PrivateIP: PrivateIP(server, networkID),
 		})
 	}
 	return machines, err
@@ -127,4 +133,11 @@ func (p Provider) Rescale(ctx context.Context, m machine.Machine, serverType str
 // PowerOn implements machine.Power.
 func (p Provider) PowerOn(ctx context.Context, m machine.Machine) error {
 	return p.act(ctx, m, func(c *Client, s *hcloud.Server) error { return c.PowerOn(ctx, s) })
+}
+
+// Reset implements machine.Power.
+func (p Provider) Reset(ctx context.Context, m machine.Machine) error {
+	return p.act(ctx, m, func(c *Client, s *hcloud.Server) error {
+		return c.Act(ctx, "reset "+s.Name, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) { return c.Server.Reset(ctx, s) })
+	})
 }

@@ -2,6 +2,23 @@
 database=/var/lib/rancher/k3s/server/db
 join=/etc/rancher/k3s/config.yaml.d/10-join.yaml
 
+# note_edits FILE... makes the work due that undoes an edit: the host's part for root's keys, and a restart for these files.
+note_edits() {
+	[ -e /etc/hk8s/applied ] || return 0
+	edited=$(LC_ALL=C sha256sum -c /etc/hk8s/applied 2>/dev/null) || true
+	case $edited in *"authorized_keys: FAILED"*) rm -f /etc/hk8s/host ;; esac
+	for file; do
+		case $edited in *"$file: FAILED"*) [ ! -e /var/lib/hk8s/started ] || sed -i 's/^[^ ]*/edited/' /var/lib/hk8s/started ;; esac
+	done
+	rm /etc/hk8s/applied
+}
+
+# record FILE... keeps the checksums by which an edit shows.
+record() {
+	put /etc/hk8s/applied 600 "$(sha256sum "$@")
+"
+}
+
 # map_api NAME ADDRESS...
 map_api() {
 	name=$1
@@ -61,6 +78,13 @@ want() {
 	systemctl daemon-reload
 	systemctl enable --quiet k3s.service
 	put /etc/hk8s/wanted 644 "$1"
+}
+
+# before_restart DIGEST VERSION COMMAND... runs a command, unless k3s has started with those.
+before_restart() {
+	! holds /var/lib/hk8s/started "$1 $2" || return 0
+	shift 2
+	"$@"
 }
 
 # run DIGEST VERSION. It does not wait: k3s has no start timeout, and a server may be waiting for a quorum.

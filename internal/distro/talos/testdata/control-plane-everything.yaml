@@ -49,6 +49,8 @@ machine:
             forwardKubeDNSToHost: false
     nodeLabels:
         hk8s/pool: cp
+    nodeAnnotations:
+        hk8s/config-digest: SECRET
 cluster:
     id: SECRET
     secret: SECRET

@@ -35,6 +35,8 @@ machine:
             forwardKubeDNSToHost: false
     nodeLabels:
         hk8s/pool: web
+    nodeAnnotations:
+        hk8s/config-digest: SECRET
 cluster:
     id: SECRET
     secret: SECRET
