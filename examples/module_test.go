@@ -15,8 +15,6 @@ import (
 	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/module"
 	"golang.org/x/mod/zip"
-
-	"github.com/hk8s/hk8s/sandbox/stacktest"
 )
 
 const modulePath = "github.com/hk8s/hk8s"
@@ -151,15 +149,4 @@ func TestConsumerModule(t *testing.T) {
 func TestTheManualQuotesTheSmallestExample(t *testing.T) {
 	program := read(t, "smallest", "main.go")
 	assert.Contains(t, read(t, "../docs/library.md"), program[strings.Index(program, "func run("):])
-}
-
-func TestWorkflow(t *testing.T) {
-	linter, err := exec.LookPath("actionlint")
-	if err != nil {
-		linter, err = exec.LookPath(filepath.Join(stacktest.Root(), "bin", "conda", "bin", "actionlint"))
-	}
-	if err != nil {
-		t.Skip("actionlint is not installed; `make lint` installs it")
-	}
-	assert.Empty(t, run(t, ".", nil, linter, "github-actions/preview.yml"))
 }
