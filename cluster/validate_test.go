@@ -43,6 +43,12 @@ func TestValidate(t *testing.T) {
 		{"api: {endpoint: loadBalancer}", "set acceptOpenAccess: true"},
 		{"api: {loadBalancer: {private: true}}", "applies only with"},
 		{"timeouts: {drain: 30}", "cluster.timeouts.drain: \"30\" is not a duration"},
+		{"heal: {after: 15}", `cluster.heal.after: "15" is not a duration`},
+		{"heal: {after: 0s}", "cluster.heal.after: \"0s\" is not a duration from 1s to 720h"},
+		{"heal: {after: -15m}", "cluster.heal.after"},
+		{"heal: {after: 720h1s}", "cluster.heal.after"},
+		{"credentials: {generation: 0}", "cluster.credentials.generation: 0 is out of range"},
+		{"credentials: {generation: 2147483648}", "cluster.credentials.generation"},
 		{"forceDrain: [web-1]", "write the full name"},
 		{"reverseDNS: '{host}.example.com'", "cluster.reverseDNS"},
 		{"restore: {secrets: nonsense}", "cluster.restore.secrets: they are not the recoverySecrets output"},
@@ -55,6 +61,11 @@ func TestValidate(t *testing.T) {
 		{worker("autoscale: {max: 98}"), "up to 101 servers and load balancers"},
 		{worker("autoscale: {max: 11}, placementGroup: true"), "holds at most 10"},
 		{worker("autoscale: {max: 1}, firewallIds: [1]"), "does not apply to an autoscaled pool"},
+		{worker("autoscale: {max: 1}, fallbackTypes: [cpx32]"), "cluster.workers.web.fallbackTypes: does not apply to an autoscaled pool"},
+		{worker("count: 1, fallbackTypes: [cpx32, '']"), "cluster.workers.web.fallbackTypes[1]: is empty"},
+		{worker("count: 1, fallbackTypes: [cpx22]"), "cluster.workers.web.fallbackTypes[0]: cpx22 is among the pool's types already"},
+		{worker("count: 1, fallbackTypes: [cpx32, CPX32]"), "cluster.workers.web.fallbackTypes[1]: cpx32 is among"},
+		{worker("count: 1, fallbackTypes: [a, b, c, d, e, f, g, h, i, j, k]"), "cluster.workers.web.fallbackTypes: "},
 		{worker("count: 1, maxUnavailable: 0"), "cluster.workers.web.maxUnavailable"},
 		{worker("count: 1, omit: [shop-cp-1]"), "is no node of this pool"},
 		{worker("count: 1, location: ash"), "cluster.workers.web.location: ash is outside the cluster's network zone"},
@@ -69,6 +80,15 @@ func TestValidate(t *testing.T) {
 		for _, fault := range config.Split(err) {
 			assert.IsType(t, &config.Fault{}, fault, "%v", fault)
 		}
+	}
+}
+
+func TestHealingRotationAndFallbackTypesAtTheirBounds(t *testing.T) {
+	for _, keys := range []string{
+		"heal: {after: 1s}", "heal: {after: 720h}", "credentials: {generation: 1}", "credentials: {generation: 2147483647}",
+		"workers: {web: {serverType: cpx22, count: 1, fallbackTypes: [a, b, c, d, e, f, g, h, i, j]}}",
+	} {
+		assert.NoError(t, validatorOf(t, threeControlPlanes+keys).validate(), keys)
 	}
 }
 
