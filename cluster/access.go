@@ -64,6 +64,16 @@ func (b *builder) declareAccess() error {
 		return kube.Kubeconfig(b.plan.Name, hosts[0], stored.Kubernetes)
 	}
 	c.ProviderKubeconfig = withCredentials(kept, reached, pulumi.StringArray{own}, kubeconfig)
+	if len(rotation) > 0 && b.ctx.DryRun() {
+		// With those of today, or the provider would be unknown, and show everything in the cluster as changed.
+		c.ProviderKubeconfig = pulumi.ToSecret(pulumi.All(own, api.ID()).ApplyT(func(values []any) (string, error) {
+			admin, err := b.operator.Administrator(step.Detached(b.ctx))
+			if err != nil {
+				return "", err
+			}
+			return kube.Kubeconfig(b.plan.Name, values[0].(string), admin)
+		})).(pulumi.StringOutput)
+	}
 	c.Kubeconfig = withCredentials(kept, reached, pulumi.StringArray{users}, kubeconfig)
 	clientConfig := b.plan.Traits().ClientConfig
 	c.Talosconfig = withCredentials(kept, reached, b.clientEndpoints(), func(stored state.Credentials, endpoints []string) (string, error) {

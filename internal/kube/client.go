@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -155,3 +156,6 @@ func ignoreNotFound(err error) error {
 	}
 	return err
 }
+
+// WithoutLogs is for calls that are meant to be cut short, of which client-go would write to the program's output.
+func WithoutLogs(ctx context.Context) context.Context { return logr.NewContext(ctx, logr.Discard()) }

@@ -126,12 +126,18 @@ func (c *Client) RestartAPIClients(ctx context.Context, reason string) (others [
 		}
 	}
 	for _, pod := range pods.Items {
-		owner := metav1.GetControllerOf(&pod)
-		if hasToken(pod.Spec) && (owner == nil || !slices.Contains([]string{"ReplicaSet", "StatefulSet", "DaemonSet", "Job"}, owner.Kind)) {
+		if hasToken(pod.Spec) && !ofWorkload(&pod) {
 			others = append(others, path.Join(pod.Namespace, "pods", pod.Name))
 		}
 	}
 	return others, nil
+}
+
+// ofWorkload reports whether a pod is a Deployment's, a StatefulSet's or a DaemonSet's.
+func ofWorkload(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	return owner != nil && (owner.Kind == "StatefulSet" || owner.Kind == "DaemonSet" ||
+		owner.Kind == "ReplicaSet" && pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != "")
 }
 
 // Restarting has an entry for each step that the restarts for a reason have yet to make.

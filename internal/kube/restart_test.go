@@ -17,6 +17,9 @@ func TestWhatARotationRestarts(t *testing.T) {
 		"/api/v1/pods": `items:
 - {metadata: {namespace: a, name: bare}, spec: {` + token + `}}
 - {metadata: {namespace: a, name: tokenless}}
+- {metadata: {namespace: a, name: job, ownerReferences: [{kind: Job, name: job, controller: true}]}, spec: {` + token + `}}
+- {metadata: {namespace: a, name: rollout, ownerReferences: [{kind: ReplicaSet, name: r, controller: true}]}, spec: {` + token + `}}
+- {metadata: {namespace: a, name: deployed, labels: {pod-template-hash: x}, ownerReferences: [{kind: ReplicaSet, name: d, controller: true}]}, spec: {` + token + `}}
 - {metadata: {namespace: a, name: owned, ownerReferences: [{kind: DaemonSet, name: agent, controller: true}]}, spec: {` + token + `}}`,
 		"/apis/apps/v1/daemonsets": "items: [metadata: {namespace: a, name: agent}]",
 		"/apis/apps/v1/deployments": `items:
@@ -28,7 +31,8 @@ func TestWhatARotationRestarts(t *testing.T) {
 	})
 	others, err := client.RestartAPIClients(t.Context(), "two")
 	require.NoError(t, err)
-	assert.ElementsMatch(t, []string{"the users of the immutable Secret a/fixed", "a/deployments/paused", "guarded/deployments/web", "a/statefulsets/db", "a/pods/bare"}, others)
+	assert.ElementsMatch(t, []string{"the users of the immutable Secret a/fixed", "a/deployments/paused", "guarded/deployments/web", "a/statefulsets/db",
+		"a/pods/bare", "a/pods/job", "a/pods/rollout"}, others)
 	const marked = `"metadata":{"annotations":{"hk8s/restarted-for":"two"}}`
 	assert.Equal(t, map[string]string{
 		"/api/v1/namespaces/a/secrets/old":                 `{"data":{"token":null},` + marked + `}`,

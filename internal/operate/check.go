@@ -41,6 +41,9 @@ func (c *Cluster) CheckWorkers(ctx context.Context, change state.Change[state.Po
 		return err
 	}
 	if leftOut != nil {
+		if _, begun, _ := c.progress(ctx); begun != nil {
+			return config.Errorf(plan.GenerationPath, "a rotation is under way, and the control planes get each pass first; run `pulumi up` without --target and --exclude")
+		}
 		if err := rollout.CheckWorkerVersion(change.New.Kubernetes, leftOut.Kubernetes); err != nil {
 			return err
 		}

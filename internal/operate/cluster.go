@@ -97,8 +97,8 @@ type Cluster struct {
 	sight   health.Sight
 	repairs repairs
 	// told is the last report of health, and worked is set once this run has worked on a machine.
-	told                    atomic.Pointer[string]
-	worked, gatewayPrepared atomic.Bool
+	told                                atomic.Pointer[string]
+	worked, gatewayPrepared, handedOver atomic.Bool
 	// finished has the inputs with which the pools' steps have finished in this run, by their names.
 	finished sync.Map
 }

@@ -10,9 +10,15 @@ import (
 
 // deferHandover names the control-plane pools that go on taking pods until the workers have joined.
 func (c *Cluster) deferHandover(ctx context.Context, change state.Change[state.Pools]) ([]string, error) {
+	if c.handedOver.Load() { // A rotation comes after the handover, which the state of this run's start does not have.
+		return nil, nil
+	}
 	stillServing := c.Plan.StillServing(change.Before(), state.Stored[state.Handover](c.Stack, c.Names.Handover()))
 	if len(stillServing) == 0 {
-		return nil, nil
+		if due, err := c.Ledger.has(ctx, handoverMark); err != nil || !due {
+			return nil, err
+		}
+		return nil, c.Ledger.set(ctx, map[string]string{handoverMark: ""}) // The edit was taken back.
 	}
 	return stillServing, c.Ledger.set(ctx, map[string]string{handoverMark: "true"})
 }
@@ -29,6 +35,7 @@ func (c *Cluster) NarrateHandover(change state.Change[state.Handover]) {
 // HandOver takes control planes out of service for workloads, if that is due. reached is the input with
 // which their step has finished.
 func (c *Cluster) HandOver(ctx context.Context, reached state.Pools) error {
+	c.handedOver.Store(true)
 	if due, err := c.Ledger.has(ctx, handoverMark); err != nil || !due {
 		return err
 	}

@@ -37,6 +37,9 @@ func (c *Cluster) irreplaceable(ctx context.Context, n health.Node) error {
 		n.ControlPlane && c.Plan.DeleteProtection {
 		return errors.New("it needs a new server, and its old one is protected")
 	}
+	if n.ControlPlane && len(c.Plan.ControlPlanes()) == 1 {
+		return errors.New("it needs a new server, and is the only control plane that is declared")
+	}
 	if err := c.checkStock(pool); err != nil {
 		return fmt.Errorf("it needs a new server, and %w", err)
 	}

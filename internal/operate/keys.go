@@ -132,6 +132,12 @@ func (c *Cluster) keys(ctx context.Context) (k keys, _ error) {
 	return k, err
 }
 
+// Administrator mints credentials that the cluster accepts right now, wherever a rotation stands.
+func (c *Cluster) Administrator(ctx context.Context) (pki.Credentials, error) {
+	k, err := c.keys(ctx)
+	return k.admin, err
+}
+
 // certificates are the CAs in use, and the administrator's as the stack's outputs have it.
 func (c *Cluster) certificates(k keys) (all []health.Certificate) {
 	authorities := c.Distribution.Authorities(k.secrets)

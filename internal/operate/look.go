@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hk8s/hk8s/internal/kube"
 	"github.com/hk8s/hk8s/internal/machine"
 	"github.com/hk8s/hk8s/internal/operate/health"
 	"github.com/hk8s/hk8s/internal/plan"
@@ -184,7 +185,7 @@ func (c *Cluster) expectedGateway(last state.Gateway, found inventory) *health.N
 // ask puts its questions to the API and to all machines at once. It gives the client of a control plane
 // that answered, or nil.
 func (c *Cluster) ask(ctx context.Context, conn *connection, sight *health.Sight) (api Kubernetes) {
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	ctx, cancel := context.WithTimeout(kube.WithoutLogs(ctx), lookTimeout)
 	defer cancel()
 	silence := time.AfterFunc(reachTimeout, cancel)
 	defer silence.Stop()

@@ -1,6 +1,7 @@
 package operate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,7 +67,7 @@ func (r repairs) sentences() (sentences []string) {
 		sentences = append(sentences, "Repair: "+n.Name+" gets hk8s's labels, annotations and taints back.")
 	}
 	for _, n := range r.powerCycle {
-		sentences = append(sentences, "Heal: "+n.Name+" is dead, and gets a power cycle. If that does not help, the next run gives it a new server.")
+		sentences = append(sentences, "Heal: "+n.Name+" is dead, and gets a power cycle. If that does not help, a later run gives it a new server.")
 	}
 	return sentences
 }
@@ -166,12 +167,12 @@ func (c *Cluster) powerCycle(ctx context.Context, conn *connection, n health.Nod
 	if err != nil || node.Ready {
 		return err
 	}
-	c.Log.Warn("The power cycle has not helped %s, so the next `pulumi up` gives it a new server: %v", n.Name, failure)
+	c.Log.Warn("The power cycle has not helped %s, so a later `pulumi up` gives it a new server: %v", n.Name, failure)
 	atStart, err := c.Ledger.AtStart(ctx)
 	if err != nil {
 		return err
 	}
-	marks := map[string]string{fmt.Sprint(cycledPrefix, n.Server.ID): strconv.FormatInt(max(node.Since.Unix(), 0), 10)}
+	marks := map[string]string{fmt.Sprint(cycledPrefix, n.Server.ID): strconv.FormatInt(cmp.Or(node.Since, time.Now()).Unix(), 10)}
 	for id := range cycled(atStart) {
 		if _, exists := conn.inventory.byID(id); !exists {
 			marks[fmt.Sprint(cycledPrefix, id)] = ""

@@ -69,6 +69,7 @@ func (c *Cluster) replaceNode(ctx context.Context, m machine.Machine) error {
 		c.Log.Plan(machine.Replacing, "Heal: %s is dead, and gets a new server of the same name. Its Node and its etcd member, if it has one, are cleared, and its disk is lost.", m.Name)
 		return nil
 	case c.Preview:
+		c.narrateNewType(pool, m.Name)
 		c.Log.Plan(machine.Replacing, "Replace: %s is drained, leaves etcd if it is a member, and its server is deleted before the new one is created.", m.Name)
 		return nil
 	case replacement.Restoring && errors.Is(unreachable, rollout.ErrNoQuorum):

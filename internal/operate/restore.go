@@ -51,8 +51,12 @@ func (c *Cluster) checkRestoreReady(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	reached, _, _ := c.progress(ctx)
+	if revives := c.Plan.Traits().Rotation.Revives; revives != "" && reached > 0 {
+		c.Log.Warn("A snapshot from before the last rotation of the credentials brings back %s.", revives)
+	}
 	checker, checks := c.Distribution.(distro.SnapshotChecker)
-	if reached, _, _ := c.progress(ctx); !checks || reached == 0 {
+	if !checks || reached == 0 {
 		return nil
 	}
 	keys, err := c.keys(ctx)

@@ -105,6 +105,10 @@ func (c *Cluster) Rotate(ctx context.Context, change state.Change[state.Rotation
 	}
 	for i, pass := range passes {
 		if begun == nil || i > 0 {
+			// The next run has to begin with the control planes, or a worker's step would be the first to give the pass.
+			if err := c.Ledger.raise(ctx, ControlPlaneEntry); err != nil {
+				return err
+			}
 			if err := c.Ledger.set(ctx, map[string]string{progressMark: progress{generation: wanted, pass: pass.Name}.String()}); err != nil {
 				return err
 			}

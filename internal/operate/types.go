@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/hk8s/hk8s/internal/machine"
+	"github.com/hk8s/hk8s/internal/plan"
 	"github.com/hk8s/hk8s/internal/state"
 )
 
@@ -32,4 +33,15 @@ func (c *Cluster) SettleTypes(ctx context.Context) (toOrder map[string]string, e
 // goes reports whether this run deletes a server for a new one of its name: a dead one, or one that a killed run left.
 func (c *Cluster) goes(m machine.Machine) bool {
 	return c.Heals(m.Name) == m.ID || !c.holds(m.ID) && c.Stack.HasStep(c.Names.Secrets())
+}
+
+// narrateNewType is for a server that --replace names, which the Plan took to be staying.
+func (c *Cluster) narrateNewType(pool plan.Pool, node string) {
+	catalogue, err := c.Catalogue()
+	if err != nil {
+		return
+	}
+	if sentence := pool.DescribeReorder(node, catalogue); sentence != "" {
+		c.Log.Plan(machine.Replacing, "%s", sentence)
+	}
 }

@@ -20,6 +20,8 @@ type RotationTraits struct {
 	Reboots bool
 	// Replaces, Keeps, Disturbs and Backups complete the preview's sentences. Keeps may be empty.
 	Replaces, Keeps, Disturbs, Backups string
+	// Revives is what an older snapshot brings back, and what to do about it. It is empty where none is restored.
+	Revives string
 }
 
 // PassName is released, as the ledger has that of a pass that was interrupted.

@@ -135,3 +135,13 @@ func (p Plan) DescribeFallbacks(has func(node string) string, catalogue *hetzner
 	}
 	return sentences
 }
+
+// DescribeReorder says which type a new server for the node gets, and its price, when that is not the type that it has.
+func (pool Pool) DescribeReorder(node string, catalogue *hetzner.Catalogue) string {
+	chosen, _ := pool.TypeToOrder(catalogue)
+	if chosen == pool.TypeOf(node) {
+		return ""
+	}
+	return fmt.Sprintf("Type: %s comes back as a %s in place of a %s, the first of its pool's types that is in stock, at %.2f %s a month.",
+		node, chosen, pool.TypeOf(node), catalogue.ServerTypes[chosen].Offers[pool.Location].Price, catalogue.Currency)
+}

@@ -75,7 +75,11 @@ func (l *Log) say(p paragraph) {
 	}
 	l.paragraphs = append(l.paragraphs, p)
 	if l.sent || !l.ctx.DryRun() { // Deletions come after the end of the program.
-		l.Info("%s%s", l.heading, p.text)
+		heading := l.heading
+		if len(l.paragraphs) > 1 {
+			heading = strings.Replace(heading, ":\n", ", continued:\n", 1)
+		}
+		l.Info("%s%s", heading, p.text)
 	}
 }
 

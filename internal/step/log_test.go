@@ -43,7 +43,7 @@ func inRun(t *testing.T, preview bool, work func(*Scope, *display)) {
 
 func TestEachLineIsGivenOnce(t *testing.T) {
 	for preview, want := range map[bool][]string{
-		true:  {"warning: careful", "Plan:\nHealth: well.\nJoin: cp.\nJoin: a.\nJoin: b.", "Plan:\nRemove: c."},
+		true:  {"warning: careful", "Plan:\nHealth: well.\nJoin: cp.\nJoin: a.\nJoin: b.", "Plan, continued:\nRemove: c."},
 		false: {"Plan:\nHealth: well.", "warning: careful"},
 	} {
 		inRun(t, preview, func(scope *Scope, shown *display) {

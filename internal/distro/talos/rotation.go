@@ -49,6 +49,7 @@ func rotationTraits() plan.RotationTraits {
 		Disturbs: "each node restarts its Kubernetes components three times, and is then drained and rebooted, one control plane at a time. " +
 			"Pods cannot use the API from the second time until they have restarted",
 		Backups: "older snapshots can still be restored, and whoever has the old secrets can still read any snapshot, so change the S3 keys too",
+		Revives: "the old bootstrap token, with which a kubelet can join; delete its Secret kube-system/bootstrap-token-ID afterwards",
 	}
 }
 

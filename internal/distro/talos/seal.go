@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"regexp"
 
 	machineconfig "github.com/siderolabs/talos/pkg/machinery/config"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
@@ -12,6 +13,9 @@ import (
 // sealAnnotation holds a digest of the rest of a node's config, by which an edit shows without a rendering
 // to compare with. The way to that digest is released, as nodes keep the seals of earlier releases.
 const sealAnnotation = "hk8s/config-digest"
+
+// freeKey matches the paths in maps whose keys the user chooses, where an empty value says something.
+var freeKey = regexp.MustCompile(`\.(nodeLabels|nodeAnnotations|nodeTaints|extraArgs|env|sysctls)\.`)
 
 // seal encodes a config for a node.
 func seal(provider machineconfig.Provider) ([]byte, error) {
@@ -40,7 +44,7 @@ func (v values) seals() (has, should string) {
 	has, _ = v[path].(string)
 	rest := map[string]string{}
 	for key, value := range v {
-		if text := fmt.Sprint(value); key != path && value != nil && text != "" && text != "[]" {
+		if text := fmt.Sprint(value); key != path && value != nil && (text != "" || freeKey.MatchString(key)) && text != "[]" {
 			rest[key] = text
 		}
 	}

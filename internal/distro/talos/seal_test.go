@@ -49,6 +49,8 @@ func TestOnlyAnEditChangesTheDigest(t *testing.T) {
 		{"machine:", "machine:\n  ca: null\n  acceptedCAs: []\n  network: {}", false},
 		{"machine:", "machine:\n  nodeAnnotations: {" + sealAnnotation + ": any}", false},
 		{"machine:", "machine:\n  nodeAnnotations: {other: any}", true},
+		{"machine:", "machine:\n  nodeLabels: {node-role.kubernetes.io/worker: ''}", true},
+		{"disk: /dev/sda", "disk: /dev/sda, image: ''", false},
 		{"secret", "other", true},
 		{"[a, b]", "[a]", true},
 		{"content: a", "content: b", true},

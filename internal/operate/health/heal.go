@@ -12,7 +12,7 @@ import (
 type Healing struct {
 	// After is how long a node has to be dead. Zero turns healing off.
 	After time.Duration
-	// Cycled has the servers that a power cycle did not help, by id, each with the Node's Since at its end.
+	// Cycled has the servers that a power cycle did not help, by id, each with the Node's Since at its end, or else its time.
 	Cycled map[int64]time.Time
 	// Replicas are Longhorn's. ReplicasErr says why they could not be listed.
 	Replicas    []machine.Replica
@@ -39,7 +39,8 @@ type Cure struct {
 
 // looksDead is true however short a time the node has been so.
 func (s Sight) looksDead(n Node) bool {
-	return n.Server == nil || n.Server.Off || s.APIErr == nil && !n.Ready() && !s.Drift(n).Unregistered
+	onlyUnregistered := n.Object == nil && n.Report != nil && n.Report.Configured && n.Report.Problem == ""
+	return n.Server == nil || n.Server.Off || s.APIErr == nil && !n.Ready() && !onlyUnregistered
 }
 
 // Patients are the static nodes that are dead, and that nothing else in a run sees to.
@@ -86,6 +87,11 @@ func (s Sight) obstacle(n Node, remedy Remedy, h Healing) string {
 			dead++
 		}
 	}
+	// Without a Node, nothing tells since when. The power cycle then comes at once, and the time counts from that.
+	since := h.Cycled[n.Applied.ServerID]
+	if n.Object != nil {
+		since = n.Object.Since
+	}
 	switch {
 	case s.APIErr != nil:
 		return "the Kubernetes API does not answer, and etcd may have no quorum"
@@ -95,7 +101,7 @@ func (s Sight) obstacle(n Node, remedy Remedy, h Healing) string {
 		return "no node answers this machine"
 	case !s.quorumOutlasts(n):
 		return "etcd would have no quorum to spare"
-	case n.Server != nil && n.Object != nil && s.At.Sub(n.Object.Since) < h.After:
+	case n.Server != nil && s.At.Sub(since) < h.After:
 		return "it has not been dead for " + short(h.After)
 	case h.ReplicasErr != nil:
 		return fmt.Sprintf("Longhorn's replicas could not be listed (%s)", firstLine(h.ReplicasErr))

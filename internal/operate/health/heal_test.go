@@ -44,8 +44,13 @@ func TestCures(t *testing.T) {
 		"dead just long enough": {3, 3, "web-1", func(_ *scene, h *health.Healing) { h.After = time.Hour }, cures{"web-1": cycle}},
 		"a second too short":    {3, 3, "web-1", func(s *scene, _ *health.Healing) { s.web().Object.Since = now.Add(-15*time.Minute + time.Second) }, cures{"web-1": "not been dead for 15m"}},
 
-		"cycled in vain":         {3, 3, "web-1 web-2", cycled, cures{"web-1": replace, "web-2": cycle}},
-		"cycled, and dead anew":  {3, 3, "web-1", func(s *scene, h *health.Healing) { cycled(s, h); s.web().Object.Since = now.Add(-30 * time.Minute) }, cures{"web-1": cycle}},
+		"cycled in vain":        {3, 3, "web-1 web-2", cycled, cures{"web-1": replace, "web-2": cycle}},
+		"cycled, and dead anew": {3, 3, "web-1", func(s *scene, h *health.Healing) { cycled(s, h); s.web().Object.Since = now.Add(-30 * time.Minute) }, cures{"web-1": cycle}},
+		"cycled without a Node": {3, 3, "web-1", func(s *scene, h *health.Healing) { cycled(s, h); s.web().Object, s.web().Report = nil, nil }, cures{"web-1": replace}},
+		"so, too short a time ago": {3, 3, "web-1", func(s *scene, h *health.Healing) {
+			cycled(s, h)
+			s.web().Object, s.web().Report, h.After = nil, nil, 2*time.Hour
+		}, cures{"web-1": "not been dead for 2h"}},
 		"cycled, and well":       {3, 3, "", cycled, nil},
 		"its server is gone":     {3, 3, "web-1", func(s *scene, _ *health.Healing) { s.web().Server = nil }, cures{"web-1": replace}},
 		"no new server in stock": {3, 3, "web-1 web-2", func(s *scene, h *health.Healing) { cycled(s, h); h.Irreplaceable = soldOut }, cures{"web-1": "sold out", "web-2": cycle}},
