@@ -14,6 +14,9 @@ import (
 type driver struct {
 	*world
 	hosts int64
+	// giving is what it configures nodes with, and admin the generation with which it reaches the API.
+	giving credentials
+	admin  int
 }
 
 var (
@@ -60,29 +63,43 @@ func (d driver) staticPods(s *server) map[string]machine.StaticPod {
 
 func (d driver) Observe(ctx context.Context, m machine.Machine) (status machine.Status, err error) {
 	err = d.session(ctx, "Observe", m, func(s *server) error {
-		if d.flavour == talos && s.ControlPlane && s.configured && s.data == 0 && !d.reached(s.startedAt) {
-			return errors.New("it is still starting")
-		}
-		status = machine.Status{
-			Configured: s.configured, Kubernetes: s.config.kubelet, BootID: s.bootID(), StaticPods: d.staticPods(s), VolumeBound: s.volumeBound,
-			EtcdData: s.data != 0, EtcdLeft: s.left, EtcdServing: s.ControlPlane && d.serves(s) && !d.flakes("etcd", s.Name),
-		}
-		if !d.kubeletRuns(s) {
-			status.Problem = "its kubelet is not healthy"
-		}
-		return nil
+		status, err = d.status(s)
+		return err
 	})
 	return status, err
 }
 
+func (d driver) status(s *server) (status machine.Status, _ error) {
+	if d.flavour == talos && s.ControlPlane && s.configured && s.data == 0 && !d.reached(s.startedAt) {
+		return status, errors.New("it is still starting")
+	}
+	status = machine.Status{
+		Configured: s.configured, Kubernetes: s.config.kubelet, BootID: s.bootID(), StaticPods: d.staticPods(s), VolumeBound: s.volumeBound,
+		EtcdData: s.data != 0, EtcdLeft: s.left, EtcdServing: s.ControlPlane && d.serves(s) && !d.flakes("etcd", s.Name),
+	}
+	if !d.kubeletRuns(s) {
+		status.Problem = "its kubelet is not healthy"
+	}
+	return status, nil
+}
+
+// render is the configuration that a server should have.
+func (d driver) render(s *server, v version.Version) nodeConfig {
+	config := d.want.config(v, d.hosts)
+	config.credentials = d.share(s, d.giving)
+	return config
+}
+
 func (d driver) change(s *server, v version.Version) machine.Change {
-	have, want := s.config, d.want.config(v, d.hosts)
+	have, want := s.config, d.render(s, v)
+	rotates := have.credentials != want.credentials
 	switch {
 	case !s.configured,
 		d.flavour == talos && (have.system != want.system || (have.flaw == breaksAll) != (want.flaw == breaksAll)),
+		d.flavour == talos && rotates && want.credentials.due == 0,
 		d.flavour == k3s && have.kubelet != v:
 		return machine.Disruptive
-	case d.flavour == k3s && (have.options != want.options || have.flaw != want.flaw):
+	case d.flavour == k3s && (have.options != want.options || have.flaw != want.flaw || rotates):
 		return machine.Restart
 	case have != want || d.flavour == k3s && s.left:
 		return machine.InPlace
@@ -99,8 +116,9 @@ func (d driver) Pending(ctx context.Context, m machine.Machine, v version.Versio
 }
 
 func (d driver) apply(s *server, v version.Version) {
-	change, want := d.change(s, v), d.want.config(v, d.hosts)
+	change, want := d.change(s, v), d.render(s, v)
 	d.checkVersion(s, v)
+	d.checkPass(s, want.credentials)
 	if d.flavour == k3s {
 		s.left = false
 	}
@@ -120,7 +138,8 @@ func (d driver) apply(s *server, v version.Version) {
 		}
 	case s.halted:
 		d.restart(s)
-	case d.flavour == talos && (s.config.kubelet != v || s.config.apiServer != v || s.config.options != want.options || s.config.flaw != want.flaw):
+	case d.flavour == talos && (s.config.kubelet != v || s.config.apiServer != v || s.config.options != want.options || s.config.flaw != want.flaw ||
+		s.config.credentials != want.credentials):
 		d.checkDisturbance(s)
 		d.record(s.Name, "reconfigured "+string(v))
 		s.kubeletAt, s.apiAt, s.registered = d.now.Add(startTime), d.now.Add(startTime), false
@@ -151,7 +170,8 @@ func (d driver) AdvanceAPIServer(ctx context.Context, m machine.Machine, v versi
 func (d driver) wipe(s *server, v version.Version) {
 	d.record(s.Name, "wiped")
 	d.checkVersion(s, v)
-	s.data, s.left, s.initialise, s.configured, s.config = 0, false, false, true, d.want.config(v, d.hosts)
+	d.checkPass(s, d.render(s, v).credentials)
+	s.data, s.left, s.initialise, s.configured, s.config = 0, false, false, true, d.render(s, v)
 	if d.flavour == talos {
 		d.boot(s)
 	} else {
@@ -270,12 +290,12 @@ func (d driver) Rejoin(ctx context.Context, m machine.Machine, v version.Version
 }
 
 func (d driver) Shutdown(ctx context.Context, m machine.Machine) error {
-	err := d.call(ctx, "", m.Name, func() error {
+	err := d.call(ctx, "Shutdown", m.Name, func() error {
 		s := d.serverOf(m)
 		if s == nil || s.dead {
 			return errSilent
 		}
-		if s.ServerType == d.want.serverType || s.rescaledFor == d.want.serverType {
+		if d.want.allows(s.ServerType) || s.rescaledFor == d.want.serverType {
 			d.violate("%s is shut down again for %s", s.Name, d.want.serverType)
 		}
 		d.checkDrained(s, "is shut down")
@@ -291,7 +311,7 @@ func (d driver) Shutdown(ctx context.Context, m machine.Machine) error {
 }
 
 func (d driver) Rescale(ctx context.Context, m machine.Machine, serverType string) error {
-	return d.call(ctx, "", m.Name, func() error {
+	return d.call(ctx, "Rescale", m.Name, func() error {
 		s := d.serverOf(m)
 		if s == nil {
 			return errors.New("not_found")
@@ -310,7 +330,7 @@ func (d driver) Rescale(ctx context.Context, m machine.Machine, serverType strin
 }
 
 func (d driver) PowerOn(ctx context.Context, m machine.Machine) error {
-	return d.call(ctx, "", m.Name, func() error {
+	return d.call(ctx, "PowerOn", m.Name, func() error {
 		if s := d.serverOf(m); s != nil && s.Off {
 			d.record(s.Name, "powered-on")
 			s.Off, s.rescaledFor = false, ""
@@ -321,7 +341,7 @@ func (d driver) PowerOn(ctx context.Context, m machine.Machine) error {
 }
 
 func (d driver) Exists(ctx context.Context, m machine.Machine) (exists bool, err error) {
-	err = d.call(ctx, "", m.Name, func() error {
+	err = d.call(ctx, "Exists", m.Name, func() error {
 		exists = d.serverOf(m) != nil
 		return nil
 	})
@@ -330,7 +350,7 @@ func (d driver) Exists(ctx context.Context, m machine.Machine) (exists bool, err
 
 func (d driver) api(ctx context.Context, method, name string, work func(*kubeNode)) error {
 	return d.call(ctx, method, name, func() error {
-		if !d.apiUp() {
+		if !slices.ContainsFunc(d.servers, d.admits) {
 			return errNoAPI
 		}
 		if n := d.nodes[name]; n != nil || name == "" {
@@ -357,7 +377,7 @@ func (d driver) Node(ctx context.Context, name string) (node machine.Node, exist
 // Serves knows that a static pod shows in the API only while its Node exists.
 func (d driver) Serves(ctx context.Context, m machine.Machine, pods map[string]machine.StaticPod) error {
 	return d.session(ctx, "Serves", m, func(s *server) error {
-		if !d.apiRuns(s) || pods != nil && (d.nodes[s.Name] == nil || pods["kube-apiserver"].Image != string(s.config.apiServer)) {
+		if !d.admits(s) || pods != nil && (d.nodes[s.Name] == nil || pods["kube-apiserver"].Image != string(s.config.apiServer)) {
 			return errors.New("its API server is not ready")
 		}
 		return nil
@@ -365,7 +385,7 @@ func (d driver) Serves(ctx context.Context, m machine.Machine, pods map[string]m
 }
 
 func (d driver) Sync(ctx context.Context, name string, want, _ machine.Metadata) error {
-	return d.api(ctx, "Sync", name, func(n *kubeNode) { n.metadata = want })
+	return d.api(ctx, "Sync", name, func(n *kubeNode) { n.Metadata, n.Managed, n.stripped = want, true, false })
 }
 
 func (d driver) Cordon(ctx context.Context, name string) error {
@@ -374,7 +394,7 @@ func (d driver) Cordon(ctx context.Context, name string) error {
 			d.checkAllowance(s)
 			d.record(name, "cordoned")
 		}
-		n.Held = true
+		n.Held, n.Cordoned = true, true
 	})
 }
 
@@ -383,7 +403,7 @@ func (d driver) Uncordon(ctx context.Context, name string) error {
 		if n.Held {
 			d.record(name, "uncordoned")
 		}
-		n.Held = false
+		n.Held, n.Cordoned = false, n.byOperator
 	})
 }
 
@@ -409,6 +429,7 @@ func (d driver) Delete(ctx context.Context, name string) error {
 	return d.api(ctx, "Delete", name, func(n *kubeNode) {
 		if s := d.named(name); s != nil && n.ServerID == s.ID {
 			d.checkDrained(s, "loses its Node")
+			d.checkCordonStays(s, n)
 		}
 		d.dropNode(name, "node-deleted")
 	})

@@ -32,6 +32,15 @@ type engine struct {
 	steps    map[string]*state.Pools
 	handover *state.Handover
 	ready    *state.Ready
+	repairs  *state.Repairs
+	rotation *state.Rotation
+	guard    *state.Cluster
+	// kept has the secrets, and the credentials of raised generations, by their Stashes' names.
+	kept map[string]string
+	// vanished are the servers that were deleted by hand, and that the state has until a refresh.
+	vanished []*server
+	// due names what the last preview would change.
+	due []string
 	// skipped names the steps that the next run leaves out, as --target does.
 	skipped []string
 	// skipPreview is the flag of that name, for the next run.
@@ -50,7 +59,7 @@ var (
 )
 
 func newEngine(f flavour, seed uint64) *engine {
-	return &engine{world: newWorld(f, seed), steps: map[string]*state.Pools{}}
+	return &engine{world: newWorld(f, seed), steps: map[string]*state.Pools{}, kept: map[string]string{}}
 }
 
 func storedStep[T any](name string, input *T) []state.Resource {
@@ -60,9 +69,12 @@ func storedStep[T any](name string, input *T) []state.Resource {
 	return []state.Resource{{Type: state.StashType, Name: name, Outputs: state.Outputs{Input: input}}}
 }
 
-// stack is the state, as after a refresh.
+// stack is the state.
 func (e *engine) stack() state.Stack {
-	resources := slices.Concat(storedStep(names.Secrets(), &struct{}{}), storedStep(names.Handover(), e.handover))
+	resources := slices.Concat(storedStep(names.Handover(), e.handover), storedStep(names.Repairs(), e.repairs), storedStep(names.Rotation(), e.rotation))
+	for name, value := range e.kept {
+		resources = append(resources, state.Resource{Type: state.StashType, Name: name, Outputs: state.Outputs{Kept: value}})
+	}
 	for pool, input := range e.steps {
 		name := names.WorkerPool(pool)
 		if pool == controlPlaneStep {
@@ -70,8 +82,8 @@ func (e *engine) stack() state.Stack {
 		}
 		resources = append(resources, storedStep(name, input)...)
 	}
-	for _, s := range e.servers {
-		stored := state.Resource{Type: state.ServerType, ParentType: state.WorkerPoolType, Name: names.Child(s.Name)}
+	for _, s := range slices.Concat(e.servers, e.vanished) {
+		stored := state.Resource{Type: state.ServerType, ParentType: state.WorkerPoolType, Name: names.Child(strings.TrimPrefix(s.Name, clusterName+"-"))}
 		stored.Outputs.ID, stored.Outputs.Labels = strconv.FormatInt(s.ID, 10), hetzner.Labels(clusterName)
 		if s.ControlPlane {
 			stored.ParentType = state.ControlPlaneType
@@ -91,17 +103,29 @@ func (e *engine) operator(want stackFile, preview bool) *Cluster {
 	distribution := newDistribution(e.world)
 	settings := Config{
 		Plan: want.plan(distribution), Distribution: distribution, Names: names, Preview: preview, Log: d, Servers: provider{d},
-		Catalogue:     func() (*hetzner.Catalogue, error) { return catalogue, nil },
-		Survey:        &survey.Survey{Log: d, Preview: preview},
-		NewKubernetes: func(pki.Credentials, kube.Dial, []machine.Machine) Kubernetes { return d },
-		OpenSnapshot:  func(context.Context) (*os.File, error) { return os.Open(os.DevNull) },
+		Catalogue: e.catalogue,
+		Survey:    &survey.Survey{Log: d, Preview: preview},
+		NewKubernetes: func(admin pki.Credentials, _ kube.Dial, _ []machine.Machine) Kubernetes {
+			generation, _ := strconv.Atoi(admin.Cert)
+			return driver{world: e.world, admin: generation}
+		},
+		OpenSnapshot: func(context.Context) (*os.File, error) { return os.Open(os.DevNull) },
 	}
 	secrets, _ := settings.Plan.NewSecrets()
 	settings.Inputs = Inputs{Seed: known("seed"), Secrets: known(secrets), InClusterToken: known(""), NetworkID: known(1)}
+	settings.Inputs.NextGeneration = func(context.Context) (string, error) { return settings.Plan.NewGeneration(secrets) }
 	e.do(func() {
 		settings.Stack, settings.Ledger = e.stack(), &Ledger{Store: d, AtStart: known(maps.Clone(e.ledger))}
 	})
 	return New(settings)
+}
+
+// inState finds a server that the state has.
+func (e *engine) inState(name string) *server {
+	if i := slices.IndexFunc(e.vanished, func(s *server) bool { return s.Name == name }); i >= 0 {
+		return e.vanished[i]
+	}
+	return e.named(name)
 }
 
 // serverIDs is empty for a server that a preview does not know yet.
@@ -109,7 +133,7 @@ func (e *engine) serverIDs(c *Cluster, nodes []string) map[string]string {
 	ids := map[string]string{}
 	for _, name := range nodes {
 		ids[name] = ""
-		if s := e.named(name); s != nil && (!c.Preview || !slices.Contains(e.replacing, name)) {
+		if s := e.inState(name); s != nil && (!c.Preview || !slices.Contains(e.replacing, name)) {
 			ids[name] = strconv.FormatInt(s.ID, 10)
 		}
 	}
@@ -121,17 +145,31 @@ func (e *engine) change(c *Cluster, step string, entry Entry, pools ...plan.Pool
 	input := c.Plan.PoolsInput(pools...)
 	atStart, _ := c.Ledger.AtStart(context.Background())
 	input.Unfinished, input.Settings = entry.Count(atStart), map[string]string{}
+	if step == controlPlaneStep {
+		input.Mends = c.Mends(names.ControlPlane(), pools...)
+	} else {
+		input.Mends = c.Mends(names.WorkerPool(step), pools...)
+	}
 	e.do(func() {
 		input.Servers = e.serverIDs(c, plan.NodeNames(pools...))
 		for _, pool := range pools {
 			input.Settings[pool.Name] = fmt.Sprint(e.want.config("", 0))
 		}
 		for _, name := range c.Plan.ControlPlanes() {
-			input.ControlPlanes = append(input.ControlPlanes, cmp.Or(e.named(name), &server{}).PrivateIP.String())
+			input.ControlPlanes = append(input.ControlPlanes, cmp.Or(e.inState(name), &server{}).PrivateIP.String())
 		}
 		change = state.Change[state.Pools]{Old: e.steps[step], New: input}
 	})
-	return change, !reflect.DeepEqual(change.Old, &input)
+	return change, isDue(e, step, change)
+}
+
+// isDue reports whether a step's input has changed, and notes that.
+func isDue[T any](e *engine, step string, change state.Change[T]) bool {
+	if reflect.DeepEqual(change.Old, &change.New) {
+		return false
+	}
+	e.do(func() { e.due = append(e.due, step) })
+	return true
 }
 
 // controlPlane is the hooks of the control plane's step. leftOut is for the workers' checks.
@@ -171,16 +209,20 @@ func (e *engine) store(step string, change state.Change[state.Pools], err error)
 
 // preview runs the hooks that a preview does. replace names the servers to replace.
 func (e *engine) preview(want stackFile, replace []string) error {
-	e.do(func() { e.want, e.replacing = want, replace })
+	e.do(func() { e.want, e.replacing, e.due, e.readOnly = want, replace, nil, true })
+	defer e.do(func() { e.readOnly = false })
 	c, ctx := e.operator(want, true), context.Background()
-	if err := e.replace(ctx, c); err != nil {
+	if _, err := e.begin(ctx, c); err != nil {
 		return err
 	}
 	leftOut, err := e.controlPlane(ctx, c)
 	for _, pool := range c.Plan.WorkerPools() {
 		err = cmp.Or(err, e.workers(ctx, c, pool, leftOut))
 	}
-	return err
+	if err != nil || len(e.skipped) > 0 {
+		return err
+	}
+	return e.rotate(ctx, c)
 }
 
 // up runs the stack file, and replaces the servers that replace names, with spaces between them.
@@ -215,7 +257,9 @@ func (e *engine) up(want stackFile, replace string) (err error) {
 func (e *engine) replace(ctx context.Context, c *Cluster) error {
 	for _, name := range e.replacing {
 		e.do(func() {
-			e.replacedServing = e.serves(e.named(name)) && e.flakiness == 0 && e.reached(e.named(name).startedAt.Add(time.Minute))
+			s := e.inState(name)
+			e.replacedServing = s == e.named(name) && e.serves(s) && e.flakiness == 0 && e.reached(s.startedAt.Add(time.Minute))
+			e.due = append(e.due, name)
 		})
 		if err := e.delete(ctx, c, state.Replacing, name); err != nil {
 			return err
@@ -225,16 +269,20 @@ func (e *engine) replace(ctx context.Context, c *Cluster) error {
 }
 
 func (e *engine) run(ctx context.Context, c *Cluster) error {
-	if err := e.replace(ctx, c); err != nil {
+	toOrder, err := e.begin(ctx, c)
+	if err != nil {
 		return err
 	}
 	e.do(func() {
 		for _, name := range plan.NodeNames(c.Plan.Pools...) {
-			if e.named(name) == nil {
-				e.create(name)
+			if e.inState(name) == nil && err == nil {
+				err = e.order(name, cmp.Or(toOrder[poolOf(name)], e.want.serverType))
 			}
 		}
 	})
+	if err != nil {
+		return err
+	}
 	leftOut, err := e.controlPlane(ctx, c)
 	if err != nil {
 		return err
@@ -270,6 +318,9 @@ func (e *engine) finish(ctx context.Context, c *Cluster) error {
 		}
 		e.handover = &handover
 	}
+	if err := e.rotate(ctx, c); err != nil {
+		return err
+	}
 	atStart, _ := c.Ledger.AtStart(ctx)
 	ready := state.Ready{Restore: c.Plan.Restore, Unfinished: ReadyEntry.Count(atStart)}
 	e.do(func() { e.networked, ready.Servers = true, e.serverIDs(c, plan.NodeNames(c.Plan.Pools...)) })
@@ -290,7 +341,7 @@ func (e *engine) removeUndeclared(ctx context.Context, c *Cluster) (err error) {
 			_, declared := c.Plan.Pool(name)
 			return name != controlPlaneStep && !declared
 		})
-		for _, s := range e.servers {
+		for _, s := range slices.Concat(e.servers, e.vanished) {
 			if !e.want.declares(s.Name) && !s.Autoscaled {
 				leaving = append(leaving, s.Name)
 			}
@@ -302,6 +353,22 @@ func (e *engine) removeUndeclared(ctx context.Context, c *Cluster) (err error) {
 		err = errors.Join(err, e.delete(ctx, c, state.Removing, name))
 	}
 	return err
+}
+
+// order creates a server. Only a pool with a fallback type minds the stock, as others are not tried against it.
+func (e *engine) order(name, serverType string) error {
+	if fallback := e.want.fallback; fallback != "" && fallback != e.want.serverType {
+		if (serverType == fallback) != (e.unlisted == e.want.serverType) {
+			e.violate("%s is ordered as a %s while %q is sold out", name, serverType, e.unlisted)
+		}
+		if serverType == e.soldOut {
+			e.unlisted = e.soldOut
+			return errors.New("resource_unavailable")
+		}
+	}
+	e.create(name)
+	e.named(name).ServerType = serverType
+	return nil
 }
 
 // create gives a server the lowest free address, as Hetzner does.
@@ -323,9 +390,13 @@ func (e *engine) create(name string) {
 // delete is a server's delete hook, and then its deletion.
 func (e *engine) delete(ctx context.Context, c *Cluster, reason state.Reason, name string) error {
 	m := machine.Machine{Name: name}
-	e.do(func() { m.ID = e.named(name).ID })
+	e.do(func() { m.ID = e.inState(name).ID })
 	if err := c.RetireNode(ctx, reason, m); err != nil || c.Preview {
 		return err
 	}
-	return c.Servers.Delete(ctx, m)
+	if err := c.Servers.Delete(ctx, m); err != nil {
+		return err
+	}
+	e.do(func() { e.vanished = slices.DeleteFunc(e.vanished, func(s *server) bool { return s.ID == m.ID }) })
+	return nil
 }

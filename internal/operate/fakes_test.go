@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -15,6 +16,7 @@ import (
 	talosdistro "github.com/hk8s/hk8s/internal/distro/talos"
 	"github.com/hk8s/hk8s/internal/infra/hetzner"
 	"github.com/hk8s/hk8s/internal/machine"
+	"github.com/hk8s/hk8s/internal/pki"
 	"github.com/hk8s/hk8s/internal/plan"
 	"github.com/hk8s/hk8s/internal/remote"
 	"github.com/hk8s/hk8s/internal/state"
@@ -31,7 +33,7 @@ func newDistribution(w *world) distribution {
 }
 
 func (d distribution) Traits(plan.Plan) plan.Traits {
-	return plan.Traits{DiskEncryption: d.world.flavour == talos}
+	return plan.Traits{DiskEncryption: d.world.flavour == talos, Rotation: plan.RotationTraits{Passes: d.world.passes()}}
 }
 
 func (distribution) NewSecrets(plan.Plan, time.Time) (state.Secrets, error) {
@@ -40,12 +42,19 @@ func (distribution) NewSecrets(plan.Plan, time.Time) (state.Secrets, error) {
 
 func (distribution) Owns(state.Secrets) bool { return true }
 
-func (distribution) MintCredentials(state.Secrets, time.Time) (state.Credentials, error) {
-	return state.Credentials{}, nil
+func (distribution) NextSecrets(first state.Secrets, _ time.Time) (state.Secrets, error) {
+	return first, nil
+}
+
+func (distribution) Authorities(state.Secrets) map[string]plan.Authority { return nil }
+
+// MintCredentials gives a certificate that is the number of its generation.
+func (distribution) MintCredentials(secrets state.Secrets, _ time.Time) (state.Credentials, error) {
+	return state.Credentials{Kubernetes: pki.Credentials{Cert: strconv.Itoa(secrets.Number())}}, nil
 }
 
 func (d distribution) Driver(_ plan.Plan, inputs plan.NodeInputs, _ *remote.Access, _ func(machine.Machine) bool) (machine.Driver, error) {
-	made := driver{world: d.world}
+	made := driver{world: d.world, giving: d.world.credentialsOf(inputs)}
 	d.world.do(func() {
 		for _, s := range d.world.servers {
 			if slices.Contains(inputs.ControlPlanes, s.PrivateIP) {
@@ -56,20 +65,21 @@ func (d distribution) Driver(_ plan.Plan, inputs plan.NodeInputs, _ *remote.Acce
 	return made, nil
 }
 
-// catalogue has every type in stock. world.soldOut is what runs out after the preview.
-var catalogue = func() *hetzner.Catalogue {
+func (w *world) catalogue() (*hetzner.Catalogue, error) {
+	w.Lock()
+	defer w.Unlock()
 	all := &hetzner.Catalogue{ServerTypes: map[string]hetzner.ServerType{}}
 	for _, name := range []string{"small", "medium", "large"} {
-		all.ServerTypes[name] = hetzner.ServerType{Name: name, Offers: map[string]hetzner.Offer{"fsn1": {}}}
+		all.ServerTypes[name] = hetzner.ServerType{Name: name, Offers: map[string]hetzner.Offer{"fsn1": {SoldOut: name == w.unlisted}}}
 	}
-	return all
-}()
+	return all, nil
+}
 
 // provider is the world's machine.Provider.
 type provider struct{ driver }
 
 func (p provider) List(ctx context.Context, _ int64, nodeGroups []string) (machines []machine.Machine, err error) {
-	err = p.call(ctx, "", "servers", func() error {
+	err = p.call(ctx, "List", "servers", func() error {
 		for _, s := range p.servers {
 			if !s.unlabelled && (!s.Autoscaled || slices.Contains(nodeGroups, hetzner.NodeGroup(clusterName, s.Pool))) {
 				machines = append(machines, s.Machine)
@@ -81,7 +91,7 @@ func (p provider) List(ctx context.Context, _ int64, nodeGroups []string) (machi
 }
 
 func (p provider) Relabelled(ctx context.Context, m machine.Machine) (relabelled bool, err error) {
-	err = p.call(ctx, "", m.Name, func() error {
+	err = p.call(ctx, "Relabelled", m.Name, func() error {
 		relabelled = p.serverOf(m) != nil && p.serverOf(m).unlabelled
 		return nil
 	})
@@ -89,7 +99,7 @@ func (p provider) Relabelled(ctx context.Context, m machine.Machine) (relabelled
 }
 
 func (p provider) Attach(ctx context.Context, m machine.Machine, _ int64, _ netip.Prefix) error {
-	return p.call(ctx, "", m.Name, func() error {
+	return p.call(ctx, "Attach", m.Name, func() error {
 		p.record(m.Name, "attached")
 		p.serverOf(m).PrivateIP = netip.AddrFrom4([4]byte{10, 0, 1, byte(m.ID)})
 		return nil
@@ -97,7 +107,7 @@ func (p provider) Attach(ctx context.Context, m machine.Machine, _ int64, _ neti
 }
 
 func (p provider) Delete(ctx context.Context, m machine.Machine) error {
-	return p.call(ctx, "", m.Name, func() error {
+	return p.call(ctx, "DeleteServer", m.Name, func() error {
 		if s := p.serverOf(m); s != nil {
 			p.checkDeletion(s)
 			p.destroy(s, "deleted")
@@ -108,7 +118,7 @@ func (p provider) Delete(ctx context.Context, m machine.Machine) error {
 
 // Read implements LabelStore.
 func (d driver) Read(ctx context.Context) (labels map[string]string, exists bool, err error) {
-	err = d.call(ctx, "", "ledger", func() error {
+	err = d.call(ctx, "Read", "ledger", func() error {
 		labels = maps.Clone(d.ledger)
 		return nil
 	})
@@ -117,7 +127,7 @@ func (d driver) Read(ctx context.Context) (labels map[string]string, exists bool
 
 // Write implements LabelStore.
 func (d driver) Write(ctx context.Context, labels map[string]string) error {
-	return d.call(ctx, "", "ledger", func() error {
+	return d.call(ctx, "Write", "ledger", func() error {
 		d.ledger = maps.Clone(labels)
 		return nil
 	})

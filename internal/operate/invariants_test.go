@@ -106,20 +106,28 @@ func (w *world) checkDeletion(s *server) {
 	}
 }
 
+// checkCordonStays judges the deletion of a Node, which takes an operator's cordon with it.
+func (w *world) checkCordonStays(s *server, n *kubeNode) {
+	if n.byOperator && w.want.declares(s.Name) && !slices.Contains(w.replacing, s.Name) {
+		w.violate("%s loses its operator's cordon", s.Name)
+	}
+}
+
 // checkConverged compares the world with the stack file.
 func (w *world) checkConverged() {
 	controlPlanes := 0
 	for _, s := range w.servers {
 		n, want := w.nodes[s.Name], w.want.config(w.want.kubernetes, s.config.hosts)
+		want.credentials.rotations = w.want.rotations
 		switch {
 		case !w.want.declares(s.Name):
 			w.violate("%s is left over", s.Name)
-		case s.config != want || s.ServerType != w.want.serverType:
+		case s.config != want || !w.want.allows(s.ServerType):
 			w.violate("%s is a %s with %+v, not a %s with %+v", s.Name, s.ServerType, s.config, w.want.serverType, want)
-		case n == nil || !n.Ready || n.Held || n.ServerID != s.ID || n.metadata.Labels["edition"] != w.want.label:
+		case n == nil || !n.Ready || n.Held || n.stripped || n.ServerID != s.ID || n.Metadata.Labels["edition"] != w.want.label:
 			w.violate("the Node of %s is %+v", s.Name, n)
-		case s.ControlPlane && slices.Contains(n.metadata.Taints, plan.ControlPlaneTaint()) != (len(w.want.workers) > 0):
-			w.violate("%s has the taints %v beside %d workers", s.Name, n.metadata.Taints, len(w.want.workers))
+		case s.ControlPlane && slices.Contains(n.Metadata.Taints, plan.ControlPlaneTaint()) != (len(w.want.workers) > 0):
+			w.violate("%s has the taints %v beside %d workers", s.Name, n.Metadata.Taints, len(w.want.workers))
 		case s.ControlPlane && (!w.apiRuns(s) || s.left):
 			w.violate("%s is not a working control plane", s.Name)
 		}

@@ -94,10 +94,10 @@ func TestAMarkIsSeenInItsOwnRunAndInLaterOnes(t *testing.T) {
 
 func TestAnEditThatIsTakenBackIsUndoneWhereItLanded(t *testing.T) {
 	onBoth(t, 1, 2, func(t *testing.T, s *scene) {
-		s.file.serverType, s.named("web-2").blocked = "large", true
-		s.fails("web-2 to drain")
-		require.Equal(t, "large", s.named("web-1").ServerType)
-		s.file.serverType, s.named("web-2").blocked = "small", false
+		s.file.serverType, s.named("shop-web-2").blocked = "large", true
+		s.fails("shop-web-2 to drain")
+		require.Equal(t, "large", s.named("shop-web-1").ServerType)
+		s.file.serverType, s.named("shop-web-2").blocked = "small", false
 		s.converges("")
 	})
 }

@@ -14,16 +14,16 @@ import (
 
 func TestOnlyALeftoverServerThatHoldsNothingIsDeleted(t *testing.T) {
 	for name, c := range map[string]struct {
-		// new is a server that no step has had, and otherwise it is web-1, which the state has lost.
+		// new is a server that no step has had, and otherwise it is shop-web-1, which the state has lost.
 		new, forgotten, dead, locked, preview bool
 		networks                              []int64
 
 		deleted bool
 		message string
 	}{
-		"one that was never configured":       {new: true, networks: []int64{1}, deleted: true, message: "Deleting the server web-9"},
+		"one that was never configured":       {new: true, networks: []int64{1}, deleted: true, message: "Deleting the server shop-web-9"},
 		"one that never got on the network":   {new: true, dead: true, deleted: true},
-		"a preview only says so":              {new: true, preview: true, networks: []int64{1}, message: "Clear: the server web-9"},
+		"a preview only says so":              {new: true, preview: true, networks: []int64{1}, message: "Clear: the server shop-web-9"},
 		"one that does not answer":            {new: true, dead: true, networks: []int64{1}, message: "does not say whether it is a node"},
 		"one on another network":              {new: true, networks: []int64{2}, message: "Kept:"},
 		"one with delete protection":          {new: true, locked: true, message: "it has delete protection"},
@@ -33,10 +33,10 @@ func TestOnlyALeftoverServerThatHoldsNothingIsDeleted(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, 1, 1, func(t *testing.T, s *scene) {
-				server := s.named("web-1")
+				server := s.named("shop-web-1")
 				if c.new {
-					s.create("web-9")
-					server = s.named("web-9")
+					s.create("shop-web-9")
+					server = s.named("shop-web-9")
 				}
 				if c.forgotten {
 					delete(s.steps, "web")
@@ -65,12 +65,12 @@ func TestOnlyALeftoverServerThatHoldsNothingIsDeleted(t *testing.T) {
 func TestAServerThatWasHalfCreatedIsAttached(t *testing.T) {
 	onBoth(t, 1, 1, func(t *testing.T, s *scene) {
 		s.file.workers = numbered("web", 2)
-		s.create("web-2")
-		s.named("web-2").PrivateIP = netip.Addr{}
+		s.create("shop-web-2")
+		s.named("shop-web-2").PrivateIP = netip.Addr{}
 		s.converges("")
-		assert.Equal(t, []string{"web-2 attached"}, s.events("attached"))
+		assert.Equal(t, []string{"shop-web-2 attached"}, s.events("attached"))
 
-		s.named("web-1").PrivateIP, s.file.label = netip.Addr{}, "x"
-		s.fails("the server web-1 is not at Hetzner with the cluster's labels and network")
+		s.named("shop-web-1").PrivateIP, s.file.label = netip.Addr{}, "x"
+		s.fails("the server shop-web-1 is not at Hetzner with the cluster's labels and network")
 	})
 }

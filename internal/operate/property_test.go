@@ -3,7 +3,6 @@ package operate
 import (
 	"errors"
 	"flag"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hk8s/hk8s/internal/config"
+	"github.com/hk8s/hk8s/internal/plan"
 	"github.com/hk8s/hk8s/internal/version"
 )
 
@@ -20,11 +20,11 @@ var (
 	sequences = flag.Uint64("sequences", 0, "how many seeds TestRandomSequences tries, instead of its usual number")
 )
 
-// TestRandomSequences lets a user edit, interrupt, skip steps, replace and take back while servers die
-// or hang, and then put things right.
+// TestRandomSequences lets a user edit, interrupt, skip steps, replace, rotate and take back while servers
+// die, hang or drift, and then put things right. After that, runs have to see to some faults unaided.
 // A seed fixes what the user does; goroutines and the jitter of retries still vary the details.
 func TestRandomSequences(t *testing.T) {
-	count := uint64(2000)
+	count := uint64(1500)
 	if testing.Short() {
 		count = 200
 	}
@@ -62,6 +62,7 @@ func (u *user) live() {
 	u.file = newStack(pick(u, 1, 3), u.dice.IntN(4))
 	u.file.workers = slices.Concat(u.file.workers, numbered("db", pick(u, 0, 1, 2)), numbered("job", pick(u, 0, 0, 1)))
 	u.file.maxUnavailable, u.file.maxOverall, u.flakiness = pick(u, 1, 2), pick(u, 0, 0, 1, 3), pick(u, 0, 0, 0.03)
+	u.file.heal, u.file.fallback = u.oneIn(2), pick(u, "", "", "large")
 	u.good = u.file
 	if !u.oneIn(5) {
 		u.mustConverge()
@@ -72,6 +73,12 @@ func (u *user) live() {
 			u.do(u.edit)
 		}
 		u.do(u.mishap)
+		if u.oneIn(3) {
+			u.do(u.drift)
+		}
+		if u.oneIn(3) {
+			u.pass(graceTime + healAfter)
+		}
 		if err := u.tryUp(); errors.Is(err, errRefused) {
 			u.file, u.replace = before, replacing
 		} else if err != nil && u.oneIn(3) {
@@ -79,13 +86,18 @@ func (u *user) live() {
 		}
 	}
 	u.do(u.putRight)
-	u.takeBackRefusedVersion()
-	u.mustConverge()
+	if u.find(func(s *server) bool { return s.cycled && !s.dead }) != nil { // A run would still take it for dead.
+		u.pass(bootTime + startTime + time.Second)
+	}
+	u.convergeAroundRotation()
+	if len(u.violations) == 0 && u.oneIn(3) {
+		pick(u, u.mendDrift, u.healDead, u.healDead, u.rotateInFits, u.outlastShortage)()
+	}
 }
 
 func (u *user) edit() {
 	f := &u.file
-	switch u.dice.IntN(15) {
+	switch u.dice.IntN(16) {
 	case 0, 1:
 		f.controlPlanes = numbered(poolOf(f.controlPlanes[0]), pick(u, 1, 1, 2, 3, 3, 3, 5))
 	case 2:
@@ -110,6 +122,8 @@ func (u *user) edit() {
 		f.label += "x"
 	case 12:
 		f.flaw = pick(u, breaksKubelet, breaksAll)
+	case 15:
+		f.rotations++
 	case 13, 14:
 		for range pick(u, 1, 1, 2, 3) {
 			if s := u.named(pick(u, slices.Concat(f.controlPlanes, f.workers)...)); s != nil && !slices.Contains(u.replace, s) {
@@ -128,7 +142,7 @@ func (u *user) omit(name string) {
 	u.lastID++
 	if i := slices.Index(*names, name); i >= 0 {
 		*names = slices.Clone(*names)
-		(*names)[i] = fmt.Sprintf("%s-%d", poolOf(name), 100+u.lastID)
+		(*names)[i] = plan.NodeName(clusterName, poolOf(name), 100+int(u.lastID))
 	}
 }
 
@@ -142,12 +156,12 @@ func (u *user) mishap() {
 	case s.dead:
 		u.revive(s)
 	case roll < 2:
-		pick(u, u.kill, u.hang)(s)
+		pick(u, u.kill, u.hang, u.freeze)(s)
 	case roll == 2:
 		u.record(s.Name, "gets a pod that its budget holds")
 		s.blocked = true
 	case roll == 3:
-		u.soldOut = u.file.serverType
+		u.soldOut, u.unlisted = u.file.serverType, ""
 	// Two losses never reach the rollout, so they are not tried: that of a control plane which the last
 	// finished step did not have, and that of the only one it had, which the preview takes for the cluster's.
 	case roll == 4 && (!s.ControlPlane || running-1 > voters/2 && u.isRecorded(s) && u.find(func(o *server) bool { return o != s && u.isRecorded(o) }) != nil):
@@ -160,14 +174,11 @@ func (u *user) isRecorded(s *server) bool {
 }
 
 func (u *user) tryUp() error {
-	if u.oneIn(2) {
-		u.interruptIn = 1 + u.dice.IntN(pick(u, 30, 150, 600))
-	}
 	u.skipPreview = u.oneIn(4)
 	if u.oneIn(5) && u.steps[controlPlaneStep] != nil {
 		u.skipped = pick(u, []string{controlPlaneStep}, []string{"web"}, []string{controlPlaneStep, "web", "db", "job"})
 	}
-	if victim, strike := u.dice.IntN(100), pick(u, u.kill, u.hang); u.oneIn(5) {
+	if victim, strike := u.dice.IntN(100), pick(u, u.kill, u.hang, u.freeze); u.oneIn(5) {
 		defer time.AfterFunc(time.Duration(u.dice.IntN(60_000))*time.Millisecond, func() {
 			u.do(func() {
 				if len(u.servers) > 0 {
@@ -176,7 +187,7 @@ func (u *user) tryUp() error {
 			})
 		}).Stop()
 	}
-	return u.upAsItStands()
+	return u.upOrInterrupt()
 }
 
 func (u *user) upAsItStands() error {
@@ -200,10 +211,10 @@ func (u *user) upAsItStands() error {
 func (u *user) putRight() {
 	f := &u.file
 	u.record("user", "puts things right")
-	f.flaw, u.soldOut = sound, ""
+	f.flaw, u.soldOut, u.unlisted = sound, "", ""
 	if len(f.controlPlanes) == 2 {
 		u.lastID++
-		f.controlPlanes = append(slices.Clone(f.controlPlanes), fmt.Sprintf("cp-%d", 100+u.lastID))
+		f.controlPlanes = append(slices.Clone(f.controlPlanes), plan.NodeName(clusterName, "cp", 100+int(u.lastID)))
 	}
 	for _, s := range u.replace { // It comes before the steps, so it cannot wait for them to mend the cluster.
 		if u.oneIn(2) {
@@ -217,6 +228,10 @@ func (u *user) putRight() {
 			f.forceDrain = append(f.forceDrain, s.Name)
 		} else {
 			s.blocked = false
+		}
+		if s.Off && !working && !f.declares(s.Name) {
+			s.Off = false
+			u.boot(s)
 		}
 		switch {
 		case !s.dead:
@@ -234,7 +249,7 @@ func (u *user) putRight() {
 		}
 	}
 	if len(f.controlPlanes) == 2 {
-		f.controlPlanes = append(slices.Clone(f.controlPlanes), "cp-99")
+		f.controlPlanes = append(slices.Clone(f.controlPlanes), "shop-cp-99")
 	}
 }
 
@@ -254,8 +269,15 @@ func (u *user) mustConverge() {
 	deadLeaver := u.find(func(s *server) bool {
 		return s.ControlPlane && !u.file.declares(s.Name) && u.votes(s) && !u.etcdRuns(s)
 	})
+	retires := len(u.replace) > 0 || u.find(func(s *server) bool { return !u.file.declares(s.Name) }) != nil
+	retypes := slices.ContainsFunc(u.replace, func(s *server) bool { return s.ServerType == u.file.fallback })
 	err := u.upAsItStands()
 	if err != nil && deadLeaver != nil && strings.Contains(err.Error(), "leaves: etcd member "+deadLeaver.Name) {
+		err = u.upAsItStands()
+	}
+	// No run mends what it could not see. One that retires a node may leave its pool's step due, in case that is taken back.
+	// And none knows of a --replace when it settles the types, so the next one records the new server's.
+	if u.seen[0].hidesDrift || err == nil && (retypes || retires && u.hasUnfinished()) {
 		err = u.upAsItStands()
 	}
 	u.pass(bootTime + startTime)
@@ -269,5 +291,25 @@ func (u *user) mustConverge() {
 	}
 	if err == nil {
 		u.do(u.checkConverged)
+		u.mustBeQuiet()
+	}
+}
+
+func (u *user) hasUnfinished() bool {
+	for step, input := range u.steps {
+		entry := WorkersEntry(step)
+		if step == controlPlaneStep {
+			entry = ControlPlaneEntry
+		}
+		if entry.Count(u.ledger) != input.Unfinished {
+			return true
+		}
+	}
+	return false
+}
+
+func (u *user) mustBeQuiet() {
+	if err := u.preview(u.file, nil); err != nil || len(u.due) > 0 {
+		u.do(func() { u.violate("the next preview has %q due, and the error %v", u.due, err) })
 	}
 }

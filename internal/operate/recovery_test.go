@@ -13,7 +13,7 @@ func TestBrokenMemberIsMendedBeforeAnUpgrade(t *testing.T) {
 	for _, f := range []flaw{breaksKubelet, breaksAll} {
 		onBoth(t, 3, 0, func(_ *testing.T, s *scene) {
 			s.file.flaw = f
-			s.fails("cp-1 to be healthy")
+			s.fails("shop-cp-1 to be healthy")
 			s.file.flaw, s.file.kubernetes = sound, "v1.35.1"
 			s.converges("")
 		})
@@ -22,10 +22,10 @@ func TestBrokenMemberIsMendedBeforeAnUpgrade(t *testing.T) {
 
 func TestUndeclaredMembersLeaveBeforeAnUpgrade(t *testing.T) {
 	onBoth(t, 3, 1, func(t *testing.T, s *scene) {
-		s.named("cp-2").blocked, s.file.controlPlanes = true, []string{"cp-1"}
-		s.named("cp-3").blocked = true
+		s.named("shop-cp-2").blocked, s.file.controlPlanes = true, []string{"shop-cp-1"}
+		s.named("shop-cp-3").blocked = true
 		s.fails("to drain")
-		s.file.kubernetes, s.file.forceDrain = "v1.35.1", []string{"cp-2", "cp-3"}
+		s.file.kubernetes, s.file.forceDrain = "v1.35.1", []string{"shop-cp-2", "shop-cp-3"}
 		s.converges("")
 		require.Len(t, s.events("etcd-left"), 2)
 	})
@@ -34,9 +34,9 @@ func TestUndeclaredMembersLeaveBeforeAnUpgrade(t *testing.T) {
 func TestLoneMemberIsMendedBesideASlowMachine(t *testing.T) {
 	onBoth(t, 1, 0, func(_ *testing.T, s *scene) {
 		s.file.controlPlanes, s.file.flaw = numbered("cp", 1), breaksAll
-		s.fails("cp-1 to be healthy")
+		s.fails("shop-cp-1 to be healthy")
 		s.want.controlPlanes = numbered("cp", 2)
-		s.create("cp-2") // As by a run that failed, and it is still booting when the next begins.
+		s.create("shop-cp-2") // As by a run that failed, and it is still booting when the next begins.
 		s.file.flaw = sound
 		s.converges("")
 	})
@@ -45,8 +45,8 @@ func TestLoneMemberIsMendedBesideASlowMachine(t *testing.T) {
 func TestEtcdIsCheckedAgainBetweenARebootAndARescale(t *testing.T) {
 	onBoth(t, 3, 0, func(t *testing.T, s *scene) {
 		s.file.options, s.file.serverType = 1, "large"
-		time.AfterFunc(4500*time.Millisecond, func() { s.do(func() { s.kill(s.named("cp-3")) }) })
-		s.fails("cp-3 is not healthy")
+		time.AfterFunc(4500*time.Millisecond, func() { s.do(func() { s.kill(s.named("shop-cp-3")) }) })
+		s.fails("shop-cp-3 is not healthy")
 		require.Empty(t, s.events("rescaled"))
 	})
 }
@@ -54,13 +54,13 @@ func TestEtcdIsCheckedAgainBetweenARebootAndARescale(t *testing.T) {
 func TestJoiningMachineLeavesForGood(t *testing.T) {
 	onBoth(t, 1, 0, func(t *testing.T, s *scene) {
 		s.want.controlPlanes = numbered("cp", 2)
-		s.create("cp-2")
+		s.create("shop-cp-2")
 		s.pass(bootTime)
-		driver{world: s.world}.apply(s.named("cp-2"), s.file.kubernetes)
+		driver{world: s.world}.apply(s.named("shop-cp-2"), s.file.kubernetes)
 		s.pass(startTime)
-		require.NoError(t, s.delete(t.Context(), s.operator(s.file, false), state.Removing, "cp-2"))
+		require.NoError(t, s.delete(t.Context(), s.operator(s.file, false), state.Removing, "shop-cp-2"))
 		s.converges("")
-		require.Equal(t, []string{"cp-2 joined", "cp-2 etcd-left", "cp-2 deleted"}, s.events("joined", "etcd-left", "deleted"))
+		require.Equal(t, []string{"shop-cp-2 joined", "shop-cp-2 etcd-left", "shop-cp-2 deleted"}, s.events("joined", "etcd-left", "deleted"))
 	})
 }
 
@@ -71,7 +71,7 @@ func TestBrokenAPIServersAreMendedInPlace(t *testing.T) {
 		}
 		s.file.label = "x"
 		if s.flavour == k3s { // Each run restarts one, and a quorum takes two.
-			s.fails("the Kubernetes API on cp-1")
+			s.fails("the Kubernetes API on shop-cp-1")
 		}
 		s.converges("")
 	})
@@ -79,7 +79,7 @@ func TestBrokenAPIServersAreMendedInPlace(t *testing.T) {
 
 func TestBrokenMembersAreAllMendedBeforeOneIsRescaled(t *testing.T) {
 	on(t, talos, 3, 0, func(_ *testing.T, s *scene) {
-		for _, name := range []string{"cp-2", "cp-3"} {
+		for _, name := range []string{"shop-cp-2", "shop-cp-3"} {
 			s.named(name).config.flaw, s.named(name).ours = breaksKubelet, true
 		}
 		s.file.serverType = "large"
@@ -90,9 +90,9 @@ func TestBrokenMembersAreAllMendedBeforeOneIsRescaled(t *testing.T) {
 func TestAMemberThatJoinsDuringAnUpgradeIsMendedAtItsOwnMinor(t *testing.T) {
 	on(t, talos, 3, 0, func(_ *testing.T, s *scene) {
 		s.file.kubernetes, s.file.flaw = "v1.35.1", breaksKubelet
-		s.fails("cp-1 to be healthy")
+		s.fails("shop-cp-1 to be healthy")
 		s.file.controlPlanes = numbered("cp", 5)
-		s.fails("cp-4 to be healthy")
+		s.fails("shop-cp-4 to be healthy")
 		s.file.flaw = sound
 		s.converges("")
 	})

@@ -35,14 +35,14 @@ func TestARestoreChecksAllThatItNeedsBeforeItWipes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, 3, 0, func(t *testing.T, s *scene) {
 				s.takeSnapshot()
-				s.kill(s.named("cp-2"))
-				s.kill(s.named("cp-3"))
-				s.replacing = []string{"cp-2", "cp-3"}
+				s.kill(s.named("shop-cp-2"))
+				s.kill(s.named("shop-cp-3"))
+				s.replacing = []string{"shop-cp-2", "shop-cp-3"}
 				operator, _ := s.logged(false)
 				c.edit(operator)
 				assertError(t, s.run(t.Context(), operator), c.err)
 				if c.err == "" {
-					assert.Equal(t, []string{"cp-1 restored"}, s.events("restored", "bootstrapped"))
+					assert.Equal(t, []string{"shop-cp-1 restored"}, s.events("restored", "bootstrapped"))
 				} else {
 					assert.Empty(t, s.events("deleted", "wiped", "restored"))
 				}
@@ -81,16 +81,16 @@ func TestTheSnapshotIsFetchedOnceInARun(t *testing.T) {
 func TestAFinishedRestoreTurnsNoGuardOff(t *testing.T) {
 	onBoth(t, 3, 0, func(t *testing.T, s *scene) {
 		s.takeSnapshot()
-		s.destroy(s.named("cp-2"), "gone")
-		s.destroy(s.named("cp-3"), "gone")
+		s.destroy(s.named("shop-cp-2"), "gone")
+		s.destroy(s.named("shop-cp-3"), "gone")
 		s.converges("")
 		s.file.label = "x"
 		s.converges("")
 		assert.Len(t, s.events("restored"), 1)
 
-		s.kill(s.named("cp-2"))
-		s.kill(s.named("cp-3"))
-		require.ErrorContains(t, s.up(s.file, "cp-2 cp-3"), "replace one in each run")
+		s.kill(s.named("shop-cp-2"))
+		s.kill(s.named("shop-cp-3"))
+		require.ErrorContains(t, s.up(s.file, "shop-cp-2 shop-cp-3"), "replace one in each run")
 	})
 }
 
@@ -113,7 +113,7 @@ func TestNoEmptyClusterTakesThePlaceOfALostOne(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, 1, 1, func(t *testing.T, s *scene) {
 				lose(s)
-				s.destroy(s.named("cp-1"), "gone")
+				s.destroy(s.named("shop-cp-1"), "gone")
 				require.ErrorIs(t, s.up(s.file, ""), errRefused)
 				s.skipPreview = true
 				s.fails("never starts a second, empty cluster")

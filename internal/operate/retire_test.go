@@ -52,55 +52,55 @@ func TestRetireNode(t *testing.T) {
 		message, err       string
 	}{
 		"a removed worker is drained": {
-			node: "web-1", reason: state.Removing, setup: []func(*scene){drop("web-1")}, events: []string{"cordoned", "drained", "node-deleted"},
+			node: "shop-web-1", reason: state.Removing, setup: []func(*scene){drop("shop-web-1")}, events: []string{"cordoned", "drained", "node-deleted"},
 		},
 		"a removed control plane leaves etcd after its drain": {
-			node: "cp-3", reason: state.Removing, setup: []func(*scene){drop("cp-3")}, events: []string{"cordoned", "drained", "etcd-left", "node-deleted"},
+			node: "shop-cp-3", reason: state.Removing, setup: []func(*scene){drop("shop-cp-3")}, events: []string{"cordoned", "drained", "etcd-left", "node-deleted"},
 		},
-		"a preview only says so":    {node: "web-1", reason: state.Removing, preview: true, message: "Remove: web-1, last"},
-		"a destroy drains nothing":  {node: "cp-1", reason: state.Destroying},
-		"nor does an older copy go": {node: "web-1", reason: state.Superseded},
-		"nor an unknown reason":     {node: "web-1"},
+		"a preview only says so":    {node: "shop-web-1", reason: state.Removing, preview: true, message: "Remove: shop-web-1, last"},
+		"a destroy drains nothing":  {node: "shop-cp-1", reason: state.Destroying},
+		"nor does an older copy go": {node: "shop-web-1", reason: state.Superseded},
+		"nor an unknown reason":     {node: "shop-web-1"},
 		"a control plane that cannot leave makes its step run again": {
-			node: "cp-3", reason: state.Removing, setup: []func(*scene){drop("cp-3"), func(s *scene) { s.named("cp-3").blocked = true }},
-			events: []string{"cordoned"}, err: "cp-3 to drain", unfinished: []string{string(ControlPlaneEntry)},
+			node: "shop-cp-3", reason: state.Removing, setup: []func(*scene){drop("shop-cp-3"), func(s *scene) { s.named("shop-cp-3").blocked = true }},
+			events: []string{"cordoned"}, err: "shop-cp-3 to drain", unfinished: []string{string(ControlPlaneEntry)},
 		},
 		"a server that is gone only loses its Node": {
-			node: "web-1", reason: state.Removing, setup: []func(*scene){drop("web-1"), func(s *scene) { s.destroy(s.named("web-1"), "gone") }},
+			node: "shop-web-1", reason: state.Removing, setup: []func(*scene){drop("shop-web-1"), func(s *scene) { s.destroy(s.named("shop-web-1"), "gone") }},
 			events: []string{"node-deleted"},
 		},
 		"a server that lost the cluster's label is not taken for gone": {
-			node: "web-1", reason: state.Removing, setup: []func(*scene){drop("web-1"), func(s *scene) { s.named("web-1").unlabelled = true }},
-			err: "of the server web-1 were changed at Hetzner",
+			node: "shop-web-1", reason: state.Removing, setup: []func(*scene){drop("shop-web-1"), func(s *scene) { s.named("shop-web-1").unlabelled = true }},
+			err: "of the server shop-web-1 were changed at Hetzner",
 		},
 		"no node goes while another is relabelled": {
-			node: "web-1", reason: state.Removing, setup: []func(*scene){drop("web-1"), func(s *scene) { s.named("cp-2").Relabelled = true }},
-			err: "of the server cp-2 were changed at Hetzner",
+			node: "shop-web-1", reason: state.Removing, setup: []func(*scene){drop("shop-web-1"), func(s *scene) { s.named("shop-cp-2").Relabelled = true }},
+			err: "of the server shop-cp-2 were changed at Hetzner",
 		},
 		"a protected server is not drained": {
-			node: "web-1", reason: state.Removing, setup: []func(*scene){drop("web-1"), func(s *scene) { s.named("web-1").Protected = true }},
-			err: "web-1 is protected",
+			node: "shop-web-1", reason: state.Removing, setup: []func(*scene){drop("shop-web-1"), func(s *scene) { s.named("shop-web-1").Protected = true }},
+			err: "shop-web-1 is protected",
 		},
 		"a replaced worker makes its pool's step run again": {
-			node: "web-1", reason: state.Replacing, events: []string{"cordoned", "drained", "node-deleted"}, unfinished: []string{string(WorkersEntry("web"))},
+			node: "shop-web-1", reason: state.Replacing, events: []string{"cordoned", "drained", "node-deleted"}, unfinished: []string{string(WorkersEntry("web"))},
 		},
 		"a replaced control plane does too": {
-			node: "cp-1", reason: state.Replacing, events: []string{"cordoned", "drained", "etcd-left", "node-deleted"}, unfinished: []string{string(ControlPlaneEntry)},
+			node: "shop-cp-1", reason: state.Replacing, events: []string{"cordoned", "drained", "etcd-left", "node-deleted"}, unfinished: []string{string(ControlPlaneEntry)},
 		},
-		"a preview of a replacement touches nothing": {node: "cp-1", reason: state.Replacing, preview: true, message: "Replace: cp-1 is drained"},
-		"an undeclared node is not replaced":         {node: "web-1", reason: state.Replacing, setup: []func(*scene){drop("web-1")}, err: "web-1 is no longer declared"},
+		"a preview of a replacement touches nothing": {node: "shop-cp-1", reason: state.Replacing, preview: true, message: "Replace: shop-cp-1 is drained"},
+		"an undeclared node is not replaced":         {node: "shop-web-1", reason: state.Replacing, setup: []func(*scene){drop("shop-web-1")}, err: "shop-web-1 is no longer declared"},
 		"nor one whose type cannot be had again": {
-			node: "web-1", reason: state.Replacing, setup: []func(*scene){func(s *scene) { s.file.serverType = "tiny" }}, err: "web.serverType: web-1 could not be created again",
+			node: "shop-web-1", reason: state.Replacing, setup: []func(*scene){func(s *scene) { s.file.serverType = "tiny" }}, err: "web.serverType: shop-web-1 could not be created again",
 		},
 		"nor the only declared control plane": {
-			node: "cp-1", reason: state.Replacing, setup: []func(*scene){drop("cp-2"), drop("cp-3")}, err: "cp-1 is the only control plane",
+			node: "shop-cp-1", reason: state.Replacing, setup: []func(*scene){drop("shop-cp-2"), drop("shop-cp-3")}, err: "shop-cp-1 is the only control plane",
 		},
 		"nor a control plane while etcd has no quorum": {
-			node: "cp-1", reason: state.Replacing, setup: []func(*scene){func(s *scene) { s.kill(s.named("cp-2")); s.kill(s.named("cp-3")) }},
-			err: "If cp-1 holds nothing that you need", unfinished: []string{string(ControlPlaneEntry)},
+			node: "shop-cp-1", reason: state.Replacing, setup: []func(*scene){func(s *scene) { s.kill(s.named("shop-cp-2")); s.kill(s.named("shop-cp-3")) }},
+			err: "If shop-cp-1 holds nothing that you need", unfinished: []string{string(ControlPlaneEntry)},
 		},
 		"nor any node without the ledger": {
-			node: "web-1", reason: state.Replacing, setup: []func(*scene){func(s *scene) { s.ledger = nil }}, err: "SSH key is gone",
+			node: "shop-web-1", reason: state.Replacing, setup: []func(*scene){func(s *scene) { s.ledger = nil }}, err: "SSH key is gone",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -131,10 +131,10 @@ func TestRetireNode(t *testing.T) {
 
 func TestAReplacementThatIsGivenUpHandsTheNodeBack(t *testing.T) {
 	onBoth(t, 1, 2, func(t *testing.T, s *scene) {
-		s.named("web-2").blocked = true
-		require.ErrorContains(t, s.up(s.file, "web-2"), "web-2 to drain")
+		s.named("shop-web-2").blocked = true
+		require.ErrorContains(t, s.up(s.file, "shop-web-2"), "shop-web-2 to drain")
 		s.converges("")
-		assert.Equal(t, []string{"web-2 cordoned", "web-2 uncordoned"}, s.events("cordoned", "uncordoned", "deleted"))
+		assert.Equal(t, []string{"shop-web-2 cordoned", "shop-web-2 uncordoned"}, s.events("cordoned", "uncordoned", "deleted"))
 	})
 }
 
@@ -150,12 +150,12 @@ func TestAServerIsNotReplacedWhileOnlyItOpensItsVolume(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			on(t, talos, 1, 2, func(t *testing.T, s *scene) {
-				server := s.named("web-1")
+				server := s.named("shop-web-1")
 				server.volumeBound, server.dead = c.bound, c.dead
 				operator, _ := s.logged(false)
 				operator.Plan.Needs.Storage = &spec.StorageNeeds{Volumes: map[string]int{"web": 10}}
 				if c.keptKey {
-					operator.Survey.List = known([]hetzner.Resource{{Kind: hetzner.Volume, Name: "web-1", Labels: map[string]string{hetzner.KeptKeyLabel: "true"}}})
+					operator.Survey.List = known([]hetzner.Resource{{Kind: hetzner.Volume, Name: "shop-web-1", Labels: map[string]string{hetzner.KeptKeyLabel: "true"}}})
 				}
 				assertError(t, operator.RetireNode(t.Context(), state.Replacing, server.Machine), c.err)
 				assert.Equal(t, c.err == "", len(s.events("node-deleted")) == 1)
@@ -180,13 +180,13 @@ func TestRetirePool(t *testing.T) {
 		"nor does a step that has only moved": {reason: state.Removing, declared: true, left: 2},
 		"a protected pool stays":              {reason: state.Removing, protected: true, left: 2, err: "the pool web is protected"},
 		"a failed drain makes its step run again if the pool is put back": {
-			reason: state.Removing, blocked: true, left: 1, err: "web-2 to drain", ledger: map[string]string{"unfinished.hk8s/web": "1"},
+			reason: state.Removing, blocked: true, left: 1, err: "shop-web-2 to drain", ledger: map[string]string{"unfinished.hk8s/web": "1"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, 1, 2, func(t *testing.T, s *scene) {
 				s.autoscale("web")
-				s.named("web-2").blocked, s.file.workers = c.blocked, nil
+				s.named("shop-web-2").blocked, s.file.workers = c.blocked, nil
 				operator, log := s.logged(c.preview)
 				if c.declared {
 					operator.Plan.Pools = append(operator.Plan.Pools, plan.Pool{Name: "web", Autoscale: &state.Autoscale{Max: 2}})
@@ -204,15 +204,15 @@ func TestRetirePool(t *testing.T) {
 
 func TestADeadWorkerThatStaysAfterAllIsRegisteredAgain(t *testing.T) {
 	onBoth(t, 1, 2, func(t *testing.T, s *scene) {
-		s.kill(s.named("web-2"))
-		s.file.workers = []string{"web-1"}
+		s.kill(s.named("shop-web-2"))
+		s.file.workers = []string{"shop-web-1"}
 		operator, _ := s.logged(false)
 		assert.Equal(t, 1, operator.APIInput().Departures)
 		require.NoError(t, operator.forgetDead(t.Context()))
-		assert.Equal(t, []string{"web-2 node-deleted"}, s.events("node-deleted"))
+		assert.Equal(t, []string{"shop-web-2 node-deleted"}, s.events("node-deleted"))
 		assert.Equal(t, map[string]string{"unfinished.hk8s/web": "1"}, s.ledger)
 
-		s.revive(s.named("web-2"))
+		s.revive(s.named("shop-web-2"))
 		s.file.workers = numbered("web", 2)
 		s.converges("")
 	})

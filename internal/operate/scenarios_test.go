@@ -63,18 +63,18 @@ func (s *scene) events(kinds ...string) (found []string) {
 
 func TestRecreatedFirstControlPlaneJoinsASurvivor(t *testing.T) {
 	onBoth(t, 3, 0, func(t *testing.T, s *scene) {
-		s.destroy(s.named("cp-1"), "deleted")
+		s.destroy(s.named("shop-cp-1"), "deleted")
 		s.converges("")
-		require.Equal(t, []string{"cp-1 etcd-left", "cp-1 joined"}, s.events("bootstrapped", "etcd-left", "joined"))
+		require.Equal(t, []string{"shop-cp-1 etcd-left", "shop-cp-1 joined"}, s.events("bootstrapped", "etcd-left", "joined"))
 	})
 }
 
 func TestSilentSurvivorsStopANewCluster(t *testing.T) {
 	onBoth(t, 3, 0, func(t *testing.T, s *scene) {
-		s.destroy(s.named("cp-1"), "deleted")
-		s.kill(s.named("cp-2"))
-		s.kill(s.named("cp-3"))
-		s.file.controlPlanes = []string{"cp-1"}
+		s.destroy(s.named("shop-cp-1"), "deleted")
+		s.kill(s.named("shop-cp-2"))
+		s.kill(s.named("shop-cp-3"))
+		s.file.controlPlanes = []string{"shop-cp-1"}
 		s.fails("may hold etcd's data")
 		require.Empty(t, s.events("configured"))
 	})
@@ -82,12 +82,12 @@ func TestSilentSurvivorsStopANewCluster(t *testing.T) {
 
 func TestControlPlanesLeaveOneAtATime(t *testing.T) {
 	onBoth(t, 3, 1, func(t *testing.T, s *scene) {
-		s.file.controlPlanes = []string{"cp-1"}
+		s.file.controlPlanes = []string{"shop-cp-1"}
 		s.converges("")
 		of := func(n string) []string {
 			return []string{n + " drained", n + " etcd-left", n + " node-deleted", n + " deleted"}
 		}
-		require.Contains(t, [][]string{slices.Concat(of("cp-2"), of("cp-3")), slices.Concat(of("cp-3"), of("cp-2"))},
+		require.Contains(t, [][]string{slices.Concat(of("shop-cp-2"), of("shop-cp-3")), slices.Concat(of("shop-cp-3"), of("shop-cp-2"))},
 			s.events("drained", "etcd-left", "node-deleted", "deleted"))
 	})
 }
@@ -95,14 +95,14 @@ func TestControlPlanesLeaveOneAtATime(t *testing.T) {
 func TestFailedGateStopsAndARerunResumes(t *testing.T) {
 	onBoth(t, 3, 2, func(t *testing.T, s *scene) {
 		s.file.kubernetes, s.file.system = "v1.35.1", 1
-		s.named("cp-2").blocked = true
-		s.fails("cp-2 to drain")
-		s.named("cp-2").blocked, s.file.flaw = false, breaksAll
-		s.fails("cp-2 to be healthy")
-		require.Equal(t, []string{"cp-1 down", "cp-2 down"}, s.events("down"))
+		s.named("shop-cp-2").blocked = true
+		s.fails("shop-cp-2 to drain")
+		s.named("shop-cp-2").blocked, s.file.flaw = false, breaksAll
+		s.fails("shop-cp-2 to be healthy")
+		require.Equal(t, []string{"shop-cp-1 down", "shop-cp-2 down"}, s.events("down"))
 		s.file.flaw = sound
 		s.converges("")
-		require.Equal(t, []string{"cp-2 down", "cp-3 down", "web-1 down", "web-2 down"}, s.events("down")[2:])
+		require.Equal(t, []string{"shop-cp-2 down", "shop-cp-3 down", "shop-web-1 down", "shop-web-2 down"}, s.events("down")[2:])
 	})
 }
 
@@ -111,44 +111,44 @@ func TestNewNodesJoinAtTheVersionThatRuns(t *testing.T) {
 		s.file = newStack(3, 1)
 		s.file.kubernetes = "v1.35.1"
 		s.converges("")
-		require.Equal(t, []string{"cp-2 configured v1.34.1", "cp-3 configured v1.34.1", "web-1 configured v1.35.1"}, s.events("configured"))
+		require.Equal(t, []string{"shop-cp-2 configured v1.34.1", "shop-cp-3 configured v1.34.1", "shop-web-1 configured v1.35.1"}, s.events("configured"))
 	})
 }
 
 func TestReplacedWorkerLosesItsNodeFirst(t *testing.T) {
 	onBoth(t, 1, 2, func(t *testing.T, s *scene) {
-		s.converges("web-1")
-		s.destroy(s.named("web-2"), "deleted")
+		s.converges("shop-web-1")
+		s.destroy(s.named("shop-web-2"), "deleted")
 		s.converges("")
-		require.Equal(t, []string{"web-1 drained", "web-1 node-deleted", "web-1 registered", "web-2 node-deleted", "web-2 registered"},
+		require.Equal(t, []string{"shop-web-1 drained", "shop-web-1 node-deleted", "shop-web-1 registered", "shop-web-2 node-deleted", "shop-web-2 registered"},
 			s.events("drained", "node-deleted", "registered"))
 	})
 }
 
 func TestDeadMemberGoesBeforeItsSuccessorJoins(t *testing.T) {
 	onBoth(t, 3, 0, func(t *testing.T, s *scene) {
-		s.kill(s.named("cp-2"))
-		s.converges("cp-2")
-		require.Equal(t, []string{"cp-2 etcd-left", "cp-2 learner"}, s.events("etcd-left", "learner"))
+		s.kill(s.named("shop-cp-2"))
+		s.converges("shop-cp-2")
+		require.Equal(t, []string{"shop-cp-2 etcd-left", "shop-cp-2 learner"}, s.events("etcd-left", "learner"))
 	})
 }
 
 func TestWorkersGoDeadOrAlive(t *testing.T) {
 	onBoth(t, 1, 3, func(t *testing.T, s *scene) {
-		s.kill(s.named("web-3"))
-		s.file.workers = []string{"web-1"}
+		s.kill(s.named("shop-web-3"))
+		s.file.workers = []string{"shop-web-1"}
 		s.converges("")
-		require.ElementsMatch(t, []string{"web-2 drained", "web-2 node-deleted", "web-3 node-deleted"}, s.events("drained", "node-deleted"))
+		require.ElementsMatch(t, []string{"shop-web-2 drained", "shop-web-2 node-deleted", "shop-web-3 node-deleted"}, s.events("drained", "node-deleted"))
 	})
 }
 
 func TestBlockedDrainKeepsTheServerUntilForced(t *testing.T) {
 	onBoth(t, 1, 2, func(t *testing.T, s *scene) {
-		s.named("web-2").blocked, s.file.workers = true, []string{"web-1"}
+		s.named("shop-web-2").blocked, s.file.workers = true, []string{"shop-web-1"}
 		s.fails("shop/db-0 (its disruption budget")
-		s.fails("add web-2 to cluster.forceDrain")
-		require.NotNil(t, s.named("web-2"))
-		s.file.forceDrain = []string{"web-2"}
+		s.fails("add shop-web-2 to cluster.forceDrain")
+		require.NotNil(t, s.named("shop-web-2"))
+		s.file.forceDrain = []string{"shop-web-2"}
 		s.converges("")
 	})
 }
@@ -166,7 +166,7 @@ func TestGrowthThatFailsCanBeTakenBack(t *testing.T) {
 		s.file = newStack(1, 1)
 		s.file.system++
 		s.converges("")
-		require.Contains(t, s.events("etcd-left"), "cp-2 etcd-left")
+		require.Contains(t, s.events("etcd-left"), "shop-cp-2 etcd-left")
 	})
 }
 
@@ -181,21 +181,21 @@ func (s *scene) takeSnapshot() {
 func TestRestoreIntoANewStackDeletesStaleNodes(t *testing.T) {
 	onBoth(t, 3, 2, func(t *testing.T, s *scene) {
 		s.takeSnapshot()
-		s.servers, s.members, s.steps, s.file.workers = nil, nil, map[string]*state.Pools{}, []string{"web-1"}
+		s.servers, s.members, s.steps, s.file.workers = nil, nil, map[string]*state.Pools{}, []string{"shop-web-1"}
 		s.converges("")
-		require.Equal(t, []string{"cp-1 restored"}, s.events("restored", "bootstrapped"))
-		require.Contains(t, s.events("node-deleted"), "web-2 node-deleted")
+		require.Equal(t, []string{"shop-cp-1 restored"}, s.events("restored", "bootstrapped"))
+		require.Contains(t, s.events("node-deleted"), "shop-web-2 node-deleted")
 	})
 }
 
 func TestRestoreAfterALostQuorum(t *testing.T) {
 	onBoth(t, 3, 1, func(t *testing.T, s *scene) {
-		s.destroy(s.named("cp-1"), "deleted")
-		s.destroy(s.named("cp-3"), "deleted")
-		s.fails("cp-2")
+		s.destroy(s.named("shop-cp-1"), "deleted")
+		s.destroy(s.named("shop-cp-3"), "deleted")
+		s.fails("shop-cp-2")
 		s.takeSnapshot()
 		s.converges("")
-		require.Equal(t, []string{"cp-1 restored"}, s.events("restored", "bootstrapped"))
+		require.Equal(t, []string{"shop-cp-1 restored"}, s.events("restored", "bootstrapped"))
 	})
 }
 
@@ -212,7 +212,7 @@ func TestKeepNewerPatch(t *testing.T) {
 		s.file.kubernetes, s.file.keepNewerPatch = "v1.34.0", true
 		s.file.workers = numbered("web", 2)
 		require.NoError(t, s.up(s.file, ""))
-		require.Equal(t, []string{"web-2 configured v1.34.1"}, s.events("down", "reconfigured", "configured"))
+		require.Equal(t, []string{"shop-web-2 configured v1.34.1"}, s.events("down", "reconfigured", "configured"))
 		s.file.keepNewerPatch, s.file.label = false, "x"
 		s.converges("")
 	})
@@ -222,7 +222,7 @@ func TestSoldOutTypeLeavesTheServerRunning(t *testing.T) {
 	onBoth(t, 3, 0, func(t *testing.T, s *scene) {
 		s.file.serverType, s.soldOut = "large", "large"
 		s.fails("resource_unavailable")
-		require.Equal(t, []string{"cp-1 down", "cp-1 powered-on"}, s.events("down", "powered-on"))
+		require.Equal(t, []string{"shop-cp-1 down", "shop-cp-1 powered-on"}, s.events("down", "powered-on"))
 		s.file.serverType = "small"
 		s.converges("")
 	})

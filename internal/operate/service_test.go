@@ -59,10 +59,10 @@ func TestPoolsShareTheAllowance(t *testing.T) {
 func TestAWorkerThatIsOutUsesUpTheAllowance(t *testing.T) {
 	onBoth(t, 1, 1, func(t *testing.T, s *scene) {
 		s.withPool("db", 1)
-		s.kill(s.named("db-1"))
+		s.kill(s.named("shop-db-1"))
 		s.pass(2 * graceTime)
 		s.file.serverType, s.skipped = "large", []string{controlPlaneStep, "db"}
-		s.fails("cluster.maxUnavailable (1) is used up by db-1")
+		s.fails("cluster.maxUnavailable (1) is used up by shop-db-1")
 		assert.Empty(t, s.events("cordoned"))
 	})
 }
@@ -85,25 +85,25 @@ func TestWorkersDoNotPassTheControlPlane(t *testing.T) {
 
 func TestReplacementsKeepWithinTheAllowance(t *testing.T) {
 	onBoth(t, 1, 3, func(t *testing.T, s *scene) {
-		require.ErrorIs(t, s.up(s.file, "web-1 web-2"), errRefused)
+		require.ErrorIs(t, s.up(s.file, "shop-web-1 shop-web-2"), errRefused)
 		s.skipPreview = true
-		require.ErrorContains(t, s.up(s.file, "web-1 web-2"), "replacing web-2 would take it out of service together with web-1")
-		assert.Equal(t, []string{"web-1 deleted"}, s.events("deleted"))
+		require.ErrorContains(t, s.up(s.file, "shop-web-1 shop-web-2"), "replacing shop-web-2 would take it out of service together with shop-web-1")
+		assert.Equal(t, []string{"shop-web-1 deleted"}, s.events("deleted"))
 		s.converges("")
 
-		s.kill(s.named("web-1"))
-		s.kill(s.named("web-2"))
+		s.kill(s.named("shop-web-1"))
+		s.kill(s.named("shop-web-2"))
 		s.pass(2 * graceTime)
-		require.ErrorContains(t, s.up(s.file, "web-3"), "`omit`")
-		s.converges("web-1 web-2")
+		require.ErrorContains(t, s.up(s.file, "shop-web-3"), "`omit`")
+		s.converges("shop-web-1 shop-web-2")
 	})
 }
 
 func TestAControlPlaneIsNotReplacedWhileAnotherHasNotJoined(t *testing.T) {
 	onBoth(t, 3, 0, func(t *testing.T, s *scene) {
 		s.skipped = []string{controlPlaneStep}
-		require.ErrorIs(t, s.up(s.file, "cp-1"), errIncomplete)
-		require.ErrorContains(t, s.up(s.file, "cp-2"), "cp-2 is not replaced while cp-1 is no member of etcd")
+		require.ErrorIs(t, s.up(s.file, "shop-cp-1"), errIncomplete)
+		require.ErrorContains(t, s.up(s.file, "shop-cp-2"), "shop-cp-2 is not replaced while shop-cp-1 is no member of etcd")
 		assert.Len(t, s.members, 2)
 		s.converges("")
 	})
@@ -111,8 +111,8 @@ func TestAControlPlaneIsNotReplacedWhileAnotherHasNotJoined(t *testing.T) {
 
 func TestAControlPlaneThatHangsIsRemovedInGoodTime(t *testing.T) {
 	onBoth(t, 3, 0, func(t *testing.T, s *scene) {
-		s.hang(s.named("cp-2"))
-		s.file.controlPlanes = []string{"cp-1", "cp-3", "cp-4"}
+		s.hang(s.named("shop-cp-2"))
+		s.file.controlPlanes = []string{"shop-cp-1", "shop-cp-3", "shop-cp-4"}
 		start := time.Now()
 		s.converges("")
 		assert.Less(t, time.Since(start), 3*time.Minute)
@@ -127,7 +127,7 @@ func TestAControlPlaneWithAnotherRoleIsRefusedBeforeEtcdIsTouched(t *testing.T) 
 		for _, m := range machines {
 			targets = append(targets, machine.Target{Machine: m, WantType: m.ServerType})
 		}
-		require.ErrorContains(t, r.ControlPlane(t.Context(), rollout.ControlPlane{Targets: targets, Machines: machines}), "cp-2 is declared as a control plane")
+		require.ErrorContains(t, r.ControlPlane(t.Context(), rollout.ControlPlane{Targets: targets, Machines: machines}), "shop-cp-2 is declared as a control plane")
 		assert.Empty(t, s.events("etcd-left"))
 	})
 }
@@ -138,21 +138,21 @@ func TestAnAutoscaledNodeThatIsDeletedMeanwhileIsDone(t *testing.T) {
 		s.want.serverType = "large"
 		r, machines := s.connect()
 		targets := []machine.Target{{Machine: machines[1], WantType: "large"}, {Machine: machines[2], WantType: "large"}}
-		time.AfterFunc(shutdownTime+2*time.Second, func() { s.do(func() { s.destroy(s.named("web-1"), "scaled away") }) })
+		time.AfterFunc(shutdownTime+2*time.Second, func() { s.do(func() { s.destroy(s.named("shop-web-1"), "scaled away") }) })
 		start := time.Now()
 		require.NoError(t, r.Workers(t.Context(), targets, s.file.controlPlanes, 1))
 		assert.Less(t, time.Since(start), r.NodeTimeout)
-		assert.Equal(t, "large", s.named("web-2").ServerType)
-		assert.NotContains(t, s.nodes, "web-1")
+		assert.Equal(t, "large", s.named("shop-web-2").ServerType)
+		assert.NotContains(t, s.nodes, "shop-web-1")
 	})
 }
 
 func TestOnlyTheDeadAreForgotten(t *testing.T) {
 	onBoth(t, 1, 3, func(t *testing.T, s *scene) {
-		s.kill(s.named("web-1"))
-		s.hang(s.named("web-2"))
+		s.kill(s.named("shop-web-1"))
+		s.hang(s.named("shop-web-2"))
 		r, machines := s.connect()
 		require.NoError(t, r.ForgetDead(t.Context(), machines[1:], func(machine.Machine) error { return nil }))
-		assert.ElementsMatch(t, []string{"web-1 node-deleted", "web-2 node-deleted"}, s.events("node-deleted", "cordoned"))
+		assert.ElementsMatch(t, []string{"shop-web-1 node-deleted", "shop-web-2 node-deleted"}, s.events("node-deleted", "cordoned"))
 	})
 }

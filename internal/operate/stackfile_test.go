@@ -2,7 +2,6 @@ package operate
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,7 +14,7 @@ import (
 
 const clusterName = "shop"
 
-// stackFile is what the user wants. A node's pool is its name up to the dash.
+// stackFile is what the user wants. Its nodes are named as hk8s names them.
 type stackFile struct {
 	controlPlanes, workers []string
 	kubernetes             version.Version
@@ -27,6 +26,11 @@ type stackFile struct {
 	forceDrain                 []string
 	restore                    bool
 	keepNewerPatch             bool
+	// fallback is every pool's only fallback type, if any.
+	fallback string
+	heal     bool
+	// rotations is how often the generation has been raised.
+	rotations int
 }
 
 func newStack(controlPlanes, workers int) stackFile {
@@ -39,18 +43,22 @@ func newStack(controlPlanes, workers int) stackFile {
 func numbered(pool string, count int) []string {
 	var nodes []string
 	for i := range count {
-		nodes = append(nodes, fmt.Sprintf("%s-%d", pool, i+1))
+		nodes = append(nodes, plan.NodeName(clusterName, pool, i+1))
 	}
 	return nodes
 }
 
 func poolOf(name string) string {
-	pool, _, _ := strings.Cut(name, "-")
+	pool, _, _ := strings.Cut(strings.TrimPrefix(name, clusterName+"-"), "-")
 	return pool
 }
 
 func (s stackFile) declares(name string) bool {
 	return slices.Contains(s.controlPlanes, name) || slices.Contains(s.workers, name)
+}
+
+func (s stackFile) allows(serverType string) bool {
+	return serverType == s.serverType || serverType == s.fallback
 }
 
 func (s stackFile) overall() int { return cmp.Or(s.maxOverall, s.maxUnavailable) }
@@ -64,6 +72,9 @@ func (s stackFile) plan(distribution plan.Distribution) plan.Plan {
 		Name: clusterName, Distribution: distribution, Kubernetes: s.kubernetes, Needs: spec.NodeNeeds{PatchUpgrades: s.keepNewerPatch},
 		MaxUnavailable: new(s.overall()), ForceDrain: s.forceDrain, Timeouts: state.Timeouts{Node: "90s", Drain: "30s"},
 	}
+	if p.Generation = 1 + s.rotations; s.heal {
+		p.HealAfter = healAfter
+	}
 	if s.restore {
 		p.Restore = "snapshot.db"
 	}
@@ -75,8 +86,11 @@ func (s stackFile) plan(distribution plan.Distribution) plan.Plan {
 				ServerType: s.serverType, Location: "fsn1", MaxUnavailable: s.maxUnavailable, Labels: map[string]string{"edition": s.label},
 			})
 		}
-		number, _ := strconv.Atoi(strings.TrimPrefix(name, poolOf(name)+"-"))
+		number, _ := strconv.Atoi(name[strings.LastIndex(name, "-")+1:])
 		pool := &p.Pools[len(p.Pools)-1]
+		if s.fallback != "" && s.fallback != s.serverType {
+			pool.FallbackTypes = []string{s.fallback}
+		}
 		pool.Nodes = append(pool.Nodes, plan.Node{Name: name, Number: number})
 	}
 	return p

@@ -24,6 +24,8 @@ const (
 	// controller manager takes to delete one that has no server.
 	graceTime = 9 * time.Second
 	reapTime  = 40 * time.Second
+	// healAfter is cluster.heal.after.
+	healAfter = 20 * time.Second
 )
 
 type flavour string
@@ -49,6 +51,9 @@ type nodeConfig struct {
 	flaw            flaw
 	// hosts stands for the map of the API's name to the control planes.
 	hosts int64
+	// edited is set when it is no longer what hk8s wrote.
+	edited      bool
+	credentials credentials
 }
 
 type server struct {
@@ -75,6 +80,15 @@ type server struct {
 	served bool
 	// rescaledFor is the type for which it was last shut down.
 	rescaledFor string
+	// frozen is set on a dead server that a power cycle brings back.
+	frozen bool
+	// workedAt is when its kubelet last ran, and cycled is set when a run has cut its power since then.
+	workedAt time.Time
+	cycled   bool
+	// lastReplica is set when it has the only copy of a Longhorn volume.
+	lastReplica bool
+	// passedOver is set when a rotation has gone on while it was not declared.
+	passedOver bool
 }
 
 type member struct {
@@ -85,7 +99,14 @@ type member struct {
 type kubeNode struct {
 	machine.Node
 	heartbeat time.Time
-	metadata  machine.Metadata
+	// byOperator is set when it has an operator's cordon, and stripped while it lacks hk8s's metadata.
+	byOperator, stripped bool
+}
+
+func (n *kubeNode) setReady(ready bool, now time.Time) {
+	if ready != n.Ready || n.Since.IsZero() {
+		n.Ready, n.Since = ready, now.Truncate(time.Second)
+	}
 }
 
 type event struct {
@@ -105,9 +126,10 @@ type world struct {
 	members []*member
 	nodes   map[string]*kubeNode
 	// networked is set once the CNI and the cloud controller manager are installed.
-	networked  bool
-	soldOut    string
-	bootstraps int
+	networked bool
+	// soldOut is the type that Hetzner cannot give, and unlisted the one that its catalogue admits that of.
+	soldOut, unlisted string
+	bootstraps        int
 	// snapshot holds the Nodes that a restore brings back.
 	snapshot map[string]kubeNode
 	// want is the stack file of the current run.
@@ -118,12 +140,21 @@ type world struct {
 	replacing, registered []string
 	// replacedServing is set when this run found the control plane that it replaces serving.
 	replacedServing bool
+	// readOnly is set during a preview, and while an update looks at the cluster.
+	readOnly bool
+	// seen is the truth at both ends of this run's look, and healed names the control planes that it has healed.
+	seen   [2]truth
+	healed []string
+	// prepared is the last pass of a rotation for which the cluster was prepared.
+	prepared credentials
 
 	// flakiness is the share of calls that fail, and interruptIn counts the calls until Ctrl-C.
 	flakiness   float64
 	flaked      map[[2]string]bool
 	interruptIn int
 	interrupt   context.CancelFunc
+	// interruptIf, when set, brings Ctrl-C as soon as a call has made it hold.
+	interruptIf func() bool
 	// upsetAt is when a server last died or came back, which the rollout cannot know at once.
 	upsetAt time.Time
 
@@ -185,24 +216,37 @@ func (w *world) flakes(method, name string) bool {
 	return true
 }
 
+var (
+	// retried are the methods whose client retries by itself, and reading those that change nothing.
+	retried = strings.Fields("List Relabelled Attach DeleteServer Read Write Shutdown Rescale PowerOn Reset Exists")
+	reading = strings.Fields("List Relabelled Read Exists Observe Inspect Pending Members Nodes Node Serves Replicas")
+)
+
 // call is one call by the rollout. It may be interrupted or dropped, before or after it takes effect.
-// An empty method is one whose client retries by itself.
 func (w *world) call(ctx context.Context, method, name string, work func() error) (err error) {
 	w.do(func() {
 		if err = ctx.Err(); err != nil {
 			return
 		}
+		if w.readOnly && !slices.Contains(reading, method) {
+			w.violate("a preview or a look calls %s on %s", method, name)
+		}
 		if w.interruptIn--; w.interruptIn == 0 {
 			w.record("user", "interrupts "+method+" "+name)
 			w.interrupt()
 			err = context.Canceled
-		} else if method != "" && w.flakes(method, name) {
+		} else if !slices.Contains(retried, method) && w.flakes(method, name) {
 			err = errDropped
 		}
 		if err == nil {
 			err = work()
 		} else if w.random.IntN(2) == 0 {
 			_ = work()
+		}
+		if w.interruptIf != nil && w.interruptIf() {
+			w.record("user", "interrupts after "+method+" "+name)
+			w.interruptIf = nil
+			w.interrupt()
 		}
 	})
 	return err
@@ -293,6 +337,9 @@ func (w *world) tick() {
 			w.tickEtcd(s)
 		}
 		s.served = s.served || w.serves(s)
+		if w.kubeletRuns(s) {
+			s.workedAt, s.cycled = now, false
+		}
 	}
 	if !w.apiUp() {
 		return
@@ -304,7 +351,7 @@ func (w *world) tick() {
 	}
 	for name, n := range w.nodes {
 		silence := now.Sub(n.heartbeat)
-		n.Ready = n.Ready && silence < graceTime
+		n.setReady(n.Ready && silence < graceTime, now)
 		if w.networked && silence > reapTime && w.find(func(s *server) bool { return s.ID == n.ServerID || n.ServerID == 0 && s.Name == name }) == nil {
 			w.dropNode(name, "node-reaped")
 		}
@@ -374,11 +421,12 @@ func (w *world) tickKubelet(s *server) {
 	if n == nil {
 		return
 	}
-	n.heartbeat, n.Ready, n.Kubernetes, n.BootID = w.now, w.networked, s.config.kubelet, s.bootID()
+	n.heartbeat, n.Kubernetes, n.BootID = w.now, s.config.kubelet, s.bootID()
+	n.setReady(w.networked, w.now)
 	if w.networked && n.ServerID == 0 {
 		n.ServerID = s.ID
 	}
-	s.pods = s.pods || n.Ready && !n.Held
+	s.pods = s.pods || n.Ready && !n.Held && !n.byOperator
 }
 
 func (s *server) bootID() string { return string([]rune{rune(s.ID) + '0', rune(s.boots) + '0'}) }
@@ -437,6 +485,40 @@ func (w *world) hang(s *server) {
 
 func (w *world) revive(s *server) {
 	w.record(s.Name, "revived")
-	s.dead, s.hung = false, false
+	s.dead, s.hung, s.frozen = false, false, false
 	w.boot(s)
+}
+
+func (w *world) freeze(s *server) {
+	w.record(s.Name, "freezes")
+	s.frozen = s.frozen || !s.dead
+	s.dead, s.hung, w.upsetAt = true, true, w.now
+}
+
+func (w *world) switchOff(s *server) {
+	w.record(s.Name, "is switched off by hand")
+	s.Off, s.offAt, s.ours, w.upsetAt = true, time.Time{}, false, w.now
+}
+
+func (w *world) strip(s *server) {
+	if n := w.nodes[s.Name]; n != nil {
+		w.record(s.Name, "loses its labels and taints")
+		n.Metadata, n.stripped = machine.Metadata{}, true
+	}
+}
+
+func (w *world) cordon(s *server) {
+	if n := w.nodes[s.Name]; n != nil {
+		w.record(s.Name, "is cordoned by hand")
+		n.Cordoned, n.byOperator = true, true
+	}
+}
+
+// tamper changes a machine's configuration by hand.
+func (w *world) tamper(s *server, edit func(*nodeConfig)) {
+	if s.configured {
+		edit(&s.config)
+		s.config.edited = true
+		w.record(s.Name, fmt.Sprintf("is edited by hand to %+v", s.config))
+	}
 }
