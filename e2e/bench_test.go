@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -59,9 +60,10 @@ func medianPreview(s *stacktest.Stack) float64 {
 	for range 5 {
 		times = append(times, seconds(func() { s.Preview("--expect-no-changes") }))
 	}
-	slices.Sort(times)
-	return times[len(times)/2]
+	return median(times)
 }
+
+func median(times []float64) float64 { return slices.Sorted(slices.Values(times))[len(times)/2] }
 
 func scaleLatency(l sandbox.Latency, factor time.Duration) sandbox.Latency {
 	for _, d := range []*time.Duration{&l.Cloud.ServerCreate, &l.Cloud.BalancerCreate, &l.Nodes.Boot, &l.Nodes.Join, &l.Nodes.Bootstrap, &l.Nodes.Reboot} {
@@ -128,6 +130,68 @@ func BenchmarkPreview(b *testing.B) {
 			b.ReportMetric(own/medianPreview(baseline), "x-only-releases")
 		})
 	}
+}
+
+// buildBlind compiles hk8s without its look at the cluster's health.
+func buildBlind(b *testing.B) string {
+	const look = "b.operator.Look(b.ctx.Context())"
+	source, folder := filepath.Join(stacktest.Root(), "cluster", "health.go"), b.TempDir()
+	blind, overlay, binary := filepath.Join(folder, "health.go"), filepath.Join(folder, "overlay.json"), filepath.Join(folder, "blind")
+	require.Contains(b, readFile(b, source), look)
+	require.NoError(b, os.WriteFile(blind, []byte(strings.Replace(readFile(b, source), look, "", 1)), 0o600))
+	require.NoError(b, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, source, blind), 0o600))
+	output, err := exec.Command("go", "-C", stacktest.Root(), "build", "-ldflags=-s -w", "-overlay", overlay, "-o", binary, ".").CombinedOutput()
+	require.NoError(b, err, "%s", output)
+	return binary
+}
+
+// BenchmarkHealth times a preview with no changes against one of a program that does not look, in turns. The look
+// reads every node for drift.
+func BenchmarkHealth(b *testing.B) {
+	blind := buildBlind(b)
+	for _, d := range distributions() {
+		for _, workers := range []int{3, 90} {
+			b.Run(fmt.Sprintf("%s/3+%d", d.name, workers), func(b *testing.B) {
+				s := stacktest.New(b, minimalStack(d.name, 3, workers))
+				s.Set("addons", "", "ingress", "{provider: traefik, loadBalancers: {main: {type: lb31}}}")
+				s.Up("--parallel", "100")
+				var with, without []float64
+				for range 9 {
+					with = append(with, seconds(func() { s.Plans("Health: ok") }))
+					undo := useProgram(b, s, blind)
+					without = append(without, seconds(func() { s.Preview("--expect-no-changes") }))
+					undo()
+				}
+				b.ReportMetric(median(with)-median(without), "s-added")
+				b.ReportMetric(median(with)/median(without), "x-without")
+				if workers > 3 {
+					return
+				}
+				for _, server := range s.Cloud.Inventory().Servers {
+					require.NoError(b, s.Nodes.Hang(server.Name))
+				}
+				b.ReportMetric(secondsUntilLine(b, s, "cannot be reached"), "s-unreachable")
+			})
+		}
+	}
+}
+
+// secondsUntilLine times a preview until it prints some text.
+func secondsUntilLine(b *testing.B, s *stacktest.Stack, text string) (took float64) {
+	command := s.Command(b.Context(), "pulumi", "preview", "--stack", s.Name, "--non-interactive", "--diff")
+	command.Dir = s.Project
+	output, err := command.StdoutPipe()
+	require.NoError(b, err)
+	start := time.Now()
+	require.NoError(b, command.Start())
+	for lines := bufio.NewScanner(output); lines.Scan(); {
+		if strings.Contains(lines.Text(), text) {
+			took = time.Since(start).Seconds()
+		}
+	}
+	require.NoError(b, command.Wait())
+	require.NotZero(b, took)
+	return took
 }
 
 // BenchmarkColdBuild builds with an empty build cache, and the modules already downloaded.

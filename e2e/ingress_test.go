@@ -99,6 +99,8 @@ func TestEveryIngressProviderWithAPoolAndWithAService(t *testing.T) {
 				s.Up()
 				balancer := checkIngress(t, s, provider, corev1.ServiceTypeLoadBalancer, proxyProtocol)
 				assert.Contains(t, balancer.Labels, "hcloud-ccm/service-uid")
+				assert.Subset(t, s.Output("ingressAddresses").([]any)[0],
+					map[string]any{"ipv4": balancer.PublicNet.IPv4.IP, "ipv6": balancer.PublicNet.IPv6.IP, "privateIP": balancer.PrivateNet[0].IP})
 			})
 		}
 

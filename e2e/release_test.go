@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"crypto/x509"
+	"encoding/pem"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,7 +24,7 @@ func buildRelease(t *testing.T) string {
 }
 
 // useProgram has a stack run another binary in place of today's, until undo is called.
-func useProgram(t *testing.T, s *stacktest.Stack, binary string) (undo func()) {
+func useProgram(t testing.TB, s *stacktest.Stack, binary string) (undo func()) {
 	path := filepath.Join(s.Project, "Pulumi.yaml")
 	today := readFile(t, path)
 	require.Contains(t, today, stacktest.Build(t, "."))
@@ -110,6 +112,18 @@ func TestAStackOfTheLastRelease(t *testing.T) {
 				assert.Empty(t, s.Node("c-disk-1").Problem)
 			})
 		}
+
+		story.then("its credentials are rotated", func(t *testing.T, s *stacktest.Stack) {
+			old := credentialsOf(t, s, d, "main-ssh-seed")
+			s.Set("cluster.credentials.generation", "2")
+			assert.Empty(t, s.Up().Matching(" Server "))
+			old.check(t, s, "c-cp-1", false)
+			assert.NotContains(t, s.Preview("--expect-no-changes").Output, "warning")
+			ca, _ := pem.Decode(credentialsOf(t, s, d, "main-generation-2").clientCA.Cert)
+			certificate, err := x509.ParseCertificate(ca.Bytes)
+			require.NoError(t, err)
+			assert.NotEmpty(t, certificate.Subject.String())
+		})
 
 		story.then("it still scales, and is destroyed", func(t *testing.T, s *stacktest.Stack) {
 			s.Set("cluster.workers.web", "{serverType: cpx22, private: true, count: 1, omit: [1]}")
