@@ -14,6 +14,7 @@ import (
 	"github.com/hk8s/hk8s/internal/operate/health"
 	"github.com/hk8s/hk8s/internal/plan"
 	"github.com/hk8s/hk8s/internal/state"
+	"github.com/hk8s/hk8s/internal/wait"
 )
 
 // cures decides on the dead nodes. api is nil when none answered.
@@ -55,6 +56,27 @@ func (c *Cluster) Heals(node string) int64 {
 		return c.repairs.replace[i].Applied.ServerID
 	}
 	return 0
+}
+
+// checkStillDead spares a node that is about to be healed, if it has come back since the look.
+func (c *Cluster) checkStillDead(ctx context.Context, conn *connection, m machine.Machine) error {
+	if _, exists := conn.inventory.byID(m.ID); !exists || c.Preview || c.Heals(m.Name) == 0 {
+		return nil
+	}
+	node, err := conn.node(ctx, m.Name)
+	if err == nil && node.Ready {
+		return fmt.Errorf("%s has come back since this run began, so it keeps its server; run `pulumi up` again", m.Name)
+	}
+	return err
+}
+
+// node is zero when Kubernetes has none of the name.
+func (conn *connection) node(ctx context.Context, name string) (node machine.Node, err error) {
+	err = wait.For(ctx, machine.CallTimeout, "the Kubernetes API to tell of "+name, func(ctx context.Context) (err error) {
+		node, _, err = conn.api.Node(ctx, name)
+		return err
+	})
+	return node, err
 }
 
 // Mends is that field of the input of the step which looks after the pools. It rises when their nodes have drifted.

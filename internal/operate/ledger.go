@@ -81,7 +81,13 @@ func (l *Ledger) track(ctx context.Context, entry Entry, finishedBefore bool, wo
 	if err := work(); err != nil {
 		return err
 	}
-	return l.write(ctx, entry, 0)
+	err := l.write(ctx, entry, 0)
+	if err != nil { // It may have taken effect, and the step fails all the same.
+		bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), machine.CallTimeout)
+		defer cancel()
+		_ = l.raise(bounded, entry)
+	}
+	return err
 }
 
 // raise makes the entry's step run in the next update, unless it finishes in this one.

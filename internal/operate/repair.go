@@ -159,11 +159,7 @@ func (c *Cluster) powerCycle(ctx context.Context, conn *connection, n health.Nod
 	if failure == nil || ctx.Err() != nil {
 		return ctx.Err()
 	}
-	var node machine.Node
-	err := wait.For(ctx, machine.CallTimeout, "the Kubernetes API to tell of "+n.Name, func(ctx context.Context) (err error) {
-		node, _, err = conn.api.Node(ctx, n.Name)
-		return err
-	})
+	node, err := conn.node(ctx, n.Name)
 	if err != nil || node.Ready {
 		return err
 	}

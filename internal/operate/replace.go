@@ -51,6 +51,9 @@ func (c *Cluster) replaceNode(ctx context.Context, m machine.Machine) error {
 	if replacement.Machine, err = c.identify(ctx, conn.inventory, m); err != nil {
 		return err
 	}
+	if err := c.checkStillDead(ctx, conn, m); err != nil {
+		return err
+	}
 	if err := c.checkVolumeOutlives(ctx, conn, pool, replacement.Machine); err != nil {
 		return err
 	}

@@ -3,8 +3,11 @@ package operate
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/hk8s/hk8s/internal/state"
 )
 
 // dies lets servers be dead for long enough to be healed.
@@ -53,6 +56,21 @@ func TestHealCutsThePowerBeforeItReplaces(t *testing.T) {
 		s.converges("")
 		require.Equal(t, []string{"shop-cp-2 deleted"}, s.events("reset", "deleted")[2:])
 		s.isQuiet()
+	})
+}
+
+func TestHealSparesANodeThatComesBackAfterTheLook(t *testing.T) {
+	onBoth(t, 1, 3, func(t *testing.T, s *scene) {
+		s.dies(s.kill, "shop-web-1")
+		require.NoError(t, s.up(s.file, ""))
+		c, server := s.operator(s.file, false), s.named("shop-web-1")
+		c.Look(t.Context())
+		require.Equal(t, server.ID, c.Heals(server.Name))
+		s.revive(server)
+		s.pass(time.Minute)
+		require.ErrorContains(t, c.RetireNode(t.Context(), state.Replacing, server.Machine), "shop-web-1 has come back")
+		s.converges("")
+		require.Empty(t, s.events("deleted"))
 	})
 }
 

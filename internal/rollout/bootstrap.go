@@ -25,6 +25,10 @@ func (r *Rollout) startEtcd(ctx context.Context, c ControlPlane) error {
 		if i := slices.IndexFunc(peers, func(p peer) bool { return p.probeErr != nil }); i >= 0 && c.Snapshot == nil && !slices.ContainsFunc(peers, hasData) {
 			return peers, peers[i].probeErr
 		}
+		// An earlier run may have told one that is now undeclared to start etcd.
+		if c.Snapshot == nil && !slices.ContainsFunc(peers, hasData) && slices.ContainsFunc(peers, func(p peer) bool { return p.Configured && !c.declares(p.Name) }) {
+			return peers, errors.New("a former control plane may be starting etcd")
+		}
 		return peers, nil
 	})
 	if err := ctx.Err(); err != nil {
