@@ -176,16 +176,17 @@ func BenchmarkHealth(b *testing.B) {
 	}
 }
 
-// secondsUntilLine times a preview until it prints some text.
+// secondsUntilLine times a preview until it first prints some text.
 func secondsUntilLine(b *testing.B, s *stacktest.Stack, text string) (took float64) {
-	command := s.Command(b.Context(), "pulumi", "preview", "--stack", s.Name, "--non-interactive", "--diff")
+	command := s.Command(b.Context(), "pulumi", "preview", "--stack", s.Name, "--non-interactive")
 	command.Dir = s.Project
 	output, err := command.StdoutPipe()
 	require.NoError(b, err)
+	command.Stderr = command.Stdout
 	start := time.Now()
 	require.NoError(b, command.Start())
 	for lines := bufio.NewScanner(output); lines.Scan(); {
-		if strings.Contains(lines.Text(), text) {
+		if took == 0 && strings.Contains(lines.Text(), text) {
 			took = time.Since(start).Seconds()
 		}
 	}

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// reachTimeout is how long a look waits for any answer from the cluster, and lookTimeout for all of them.
-	reachTimeout, lookTimeout = 4 * time.Second, 10 * time.Second
+	// reachTimeout is how long a look waits for a first byte from the cluster, and lookTimeout for all answers.
+	reachTimeout, lookTimeout = 3 * time.Second, 10 * time.Second
 	// listTimeout bounds its question to Hetzner.
 	listTimeout = 30 * time.Second
 )
@@ -36,6 +36,9 @@ func (c *Cluster) Look(ctx context.Context) {
 		return
 	}
 	sight, cures, err := c.look(ctx)
+	if err == nil && sight.Unreachable() { // The plan comes much later, as the Kubernetes provider waits too.
+		c.Log.Progress("the cluster cannot be reached")
+	}
 	if c.tell(sight, cures, err); err == nil {
 		c.sight = sight
 		c.repairs = c.planRepairs(cures)
@@ -189,6 +192,7 @@ func (c *Cluster) ask(ctx context.Context, conn *connection, sight *health.Sight
 	defer cancel()
 	silence := time.AfterFunc(reachTimeout, cancel)
 	defer silence.Stop()
+	conn.access.Heard = func() { silence.Stop() }
 	var group sync.WaitGroup
 	inspect := func(n *health.Node, read func(machine.Machine) (machine.Report, error)) {
 		if n == nil || n.Server == nil || n.Server.Off {

@@ -29,6 +29,8 @@ type Access struct {
 	Others []Seed
 	// ReadOnly leaves a machine whichever host key it has.
 	ReadOnly bool
+	// Heard, unless it is nil, is called whenever a machine has sent anything.
+	Heard func()
 	// Gateway is nil when the cluster has none.
 	Gateway *machine.Machine
 	// BootKeyName says under which name a machine's boot host key was derived. ok is false for a machine
@@ -53,7 +55,11 @@ func (a *Access) Dial(ctx context.Context, m machine.Machine, port int) (net.Con
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	if m.PublicIP.IsValid() {
-		return new(net.Dialer).DialContext(ctx, "tcp", netip.AddrPortFrom(m.PublicIP, uint16(port)).String())
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", netip.AddrPortFrom(m.PublicIP, uint16(port)).String())
+		if err != nil || a.Heard == nil {
+			return conn, err
+		}
+		return overheard{conn, a.Heard}, nil
 	}
 	if a.Gateway == nil || !a.Gateway.PublicIP.IsValid() {
 		return nil, fmt.Errorf("%s has no public IPv4 address, and the cluster has no gateway", m.Name)
@@ -63,6 +69,19 @@ func (a *Access) Dial(ctx context.Context, m machine.Machine, port int) (net.Con
 		return nil, fmt.Errorf("reaching the gateway: %w", err)
 	}
 	return tunnel.Dial(ctx, netip.AddrPortFrom(m.PrivateIP, uint16(port)).String())
+}
+
+type overheard struct {
+	net.Conn
+	heard func()
+}
+
+func (c overheard) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 {
+		c.heard()
+	}
+	return n, err
 }
 
 // openTunnel shares one connection, as sshd turns away more than ten that start at once.

@@ -2,6 +2,8 @@ package remote
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net"
 	"testing"
 
@@ -62,5 +64,24 @@ func TestTheBootHostKeyIsTrustedOnlyAtFirstContact(t *testing.T) {
 			_, err = login(context.Background(), conn, []Seed{seed}, access.trust(node))
 			assert.Equal(t, c.trusted, err == nil, err)
 		})
+	}
+}
+
+func TestAMachineIsHeardOnlyWhenItSendsSomething(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer func() { _ = listener.Close() }()
+	address, heard := listener.Addr().(*net.TCPAddr).AddrPort(), false
+	access := &Access{Heard: func() { heard = true }}
+	for _, sent := range []string{"", "hello"} {
+		conn, err := access.Dial(t.Context(), machine.Machine{PublicIP: address.Addr()}, int(address.Port()))
+		require.NoError(t, err)
+		other, err := listener.Accept()
+		require.NoError(t, err)
+		_, err = io.WriteString(other, sent)
+		require.NoError(t, errors.Join(err, other.Close()))
+		_, err = io.ReadAll(conn)
+		require.NoError(t, errors.Join(err, conn.Close()))
+		assert.Equal(t, sent != "", heard)
 	}
 }

@@ -55,7 +55,7 @@ func (s Sight) Findings(cures map[string]Cure) (findings []string) {
 func (s Sight) Gaps() []string {
 	const wayIn = "network.allow has to admit this machine"
 	switch {
-	case s.APIErr != nil && !s.nodesAnswer():
+	case s.Unreachable():
 		return []string{"not checked, as the cluster cannot be reached; if it is up, " + wayIn}
 	case s.APIErr != nil:
 		return []string{"the Nodes are not checked, as no control plane's Kubernetes API answers"}

@@ -91,6 +91,9 @@ func (s Sight) nodesAnswer() bool {
 	return slices.ContainsFunc(s.Nodes, func(n Node) bool { return n.Report != nil })
 }
 
+// Unreachable reports whether neither the Kubernetes API nor any node has answered.
+func (s Sight) Unreachable() bool { return s.APIErr != nil && !s.nodesAnswer() }
+
 // members is etcd's list as a serving member gives it, or nil.
 func (s Sight) members() []machine.Member {
 	for _, n := range s.Nodes {
