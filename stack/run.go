@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/constant"
@@ -18,7 +19,7 @@ func Run(program pulumi.RunFunc) {
 	logged := false
 	err := pulumi.RunErr(func(ctx *pulumi.Context) error {
 		err := program(ctx)
-		logged = err != nil && (engineStopped(err) || ctx.Log.Error(err.Error(), nil) == nil)
+		logged = err != nil && (engineStopped(err) || ctx.Log.Error(reason(err), nil) == nil)
 		return err
 	})
 	switch {
@@ -27,9 +28,17 @@ func Run(program pulumi.RunFunc) {
 	case errors.Is(err, pulumi.ErrPlugins): // A language host only asks which plugins are needed.
 		pulumi.Run(program)
 	case !logged && !engineStopped(err):
-		fmt.Fprintln(os.Stderr, "error:", strings.TrimPrefix(err.Error(), "waiting for RPCs: "))
+		fmt.Fprintln(os.Stderr, "error:", reason(err))
 	}
 	os.Exit(constant.ExitStatusLoggedError)
+}
+
+// sdkWrapping is what Pulumi's SDK puts before the error of an Output, on its way through the resources that wait for it.
+var sdkWrapping = regexp.MustCompile(`^(1 error occurred:\n\t\* |` +
+	`(waiting for RPCs|error waiting for \w+ URN to resolve|marshaling \w+|resolving options|awaiting input property "[^"]*"): )+`)
+
+func reason(err error) string {
+	return strings.TrimSpace(sdkWrapping.ReplaceAllString(err.Error(), ""))
 }
 
 // engineStopped is true of the error with which the engine ends a program once a step has failed.

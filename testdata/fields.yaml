@@ -133,6 +133,8 @@ exempt:
   network.podCidr: *lifelong
   cluster.api.loadBalancer.acceptOpenAccess: &consent it only gives consent to another key's edit
   cilium.allowDisruption: *consent
+  cluster.heal.after: it only acts on a dead node, which the end-to-end tests show
+  cluster.credentials.generation: it only acts on the secrets in the state, which the end-to-end tests show
   cluster.restore.secrets: &restoring it is only read during a restore, which the snapshot's name starts
   cluster.restore.ageKey: *restoring
   cluster.restore.s3.endpoint: *restoring
