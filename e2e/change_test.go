@@ -194,7 +194,9 @@ func TestUpgrading(t *testing.T) {
 
 			node := s.Node("c-cp-2")
 			assert.Equal(t, [2]string{"v1.14.0", "hcloud"}, [2]string{node.TalosVersion, node.Platform})
-			changed := slices.DeleteFunc(strings.Split(node.Config, "\n"), func(line string) bool { return slices.Contains(before, line) })
+			changed := slices.DeleteFunc(strings.Split(node.Config, "\n"), func(line string) bool {
+				return slices.Contains(before, line) || strings.Contains(line, "hk8s/config-digest")
+			})
 			require.Len(t, changed, 1)
 			assert.Contains(t, changed[0], "hcloud-installer/"+node.Schematic+":v1.14.0")
 			assert.Equal(t, secrets, s.Output("recoverySecrets"))

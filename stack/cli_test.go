@@ -49,6 +49,7 @@ func planned(t *testing.T, stack *stacktest.Stack) map[string]map[string]any {
 		if stored, ok := r.Inputs["input"].(map[string]any); ok {
 			delete(stored, "settings")
 			delete(stored, "patches")
+			delete(stored, "keys")
 		}
 		inputs[string(r.URN)] = r.Inputs
 	}
